@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.cpp))
+LIB_LDLIBS :=
+
+$(LIB_OBJECTS): EXTRA_FLAGS += -fPIC
+
+$(LIB_A): $(LIB_OBJECTS)
+	$(call say,AR)
+	$(Q)rm -f $@.tmp && $(AR) rcs $@.tmp $^ && mv $@.tmp $@
