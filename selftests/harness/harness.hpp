@@ -35,6 +35,10 @@ void require(bool met, const std::string& reason);
 // A line of diagnostics in the KTAP output.
 void note(const std::string& text);
 
+// Undo a change to the machine once the test has ended, however it ends; the newest first.
+void write_afterwards(const std::string& path, const std::string& text);
+void rmdir_afterwards(const std::string& path);
+
 // Runs `body` in a new process. A check that fails there fails join().
 class Child {
  public:

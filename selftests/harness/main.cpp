@@ -42,10 +42,18 @@ std::map<std::string, int (*)(int, char**)>& helpers() {
   return all;
 }
 
+struct Undo {
+  bool rmdir;
+  char path[256];
+  char text[128];
+};
+
 // Shared with the running test and all its children, so that no failed check goes unseen.
 struct Verdict {
   bool failed;
   char skip_reason[256];
+  unsigned undo_count;
+  Undo undo[64];
 };
 Verdict* verdict;
 
@@ -61,6 +69,36 @@ bool matches(const std::vector<std::string>& patterns, const std::string& name) 
   return std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
     return fnmatch(("*" + pattern + "*").c_str(), name.c_str(), 0) == 0;
   });
+}
+
+void add_undo(bool rmdir, const std::string& path, const std::string& text) {
+  const unsigned index = __atomic_fetch_add(&verdict->undo_count, 1, __ATOMIC_RELAXED);
+  CHECK_LT(index, std::size(verdict->undo));
+  Undo& undo = verdict->undo[index];
+  CHECK(path.size() < sizeof undo.path && text.size() < sizeof undo.text);
+  undo.rmdir = rmdir;
+  path.copy(undo.path, path.size());
+  text.copy(undo.text, text.size());
+}
+
+void carry_out(const Undo& undo) {
+  if (!undo.rmdir) return perfrecord::core::write_file(undo.path, undo.text);
+  // A cgroup is busy until the killed processes have left it.
+  for (int tries = 0; rmdir(undo.path) && errno != ENOENT; ++tries) {
+    if (errno != EBUSY || tries == 500) perfrecord::core::throw_errno(undo.path);
+    usleep(10000);
+  }
+}
+
+void undo_changes() {
+  for (size_t i = std::min<size_t>(verdict->undo_count, std::size(verdict->undo)); i--;) {
+    try {
+      carry_out(verdict->undo[i]);
+    } catch (const std::exception& error) {
+      verdict->failed = true;
+      note(strf("cannot undo the test's change: %s", error.what()));
+    }
+  }
 }
 
 void run(const std::string& name, const Test& test) {
@@ -82,6 +120,7 @@ void run(const std::string& name, const Test& test) {
   const bool late = TEMP_FAILURE_RETRY(poll(&ended, 1, seconds * 1000)) == 0;
   kill(-pid, SIGKILL);
   const int status = child.wait();
+  undo_changes();
   std::error_code ignored;
   fs::remove_all(directory, ignored);
 
@@ -134,6 +173,14 @@ bool add_test(std::string_view file, const std::string& name, int seconds,
 bool add_helper(const std::string& name, int (*main)(int, char**)) {
   if (!helpers().emplace(name, main).second) FAIL("two helpers are " + name);
   return true;
+}
+
+void write_afterwards(const std::string& path, const std::string& text) {
+  add_undo(false, path, text);
+}
+
+void rmdir_afterwards(const std::string& path) {
+  add_undo(true, path, "");
 }
 
 void note(const std::string& text) {
