@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+// The payloads of spans and values. They are a stored format: see docs/library-encoding.md.
+#pragma once
+
+#include <perf_marker.h>
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <variant>
+
+namespace perfrecord::marker {
+
+static_assert(std::endian::native == std::endian::little, "the encodings are little-endian");
+
+constexpr uint8_t kVersion = 1;
+
+enum class Kind : uint8_t { kNone = 0, kInt = 1, kUint = 2, kDouble = 3 };
+
+// Every payload is this, then the name, then a NUL.
+struct Header {
+  uint8_t version;       // changes only when an old reader would misread the payload
+  Kind kind;             // of a value; kNone in spans
+  uint16_t name_offset;  // 16 today; readers skip any fields that are added before the name
+  uint32_t reserved;     // written as 0, ignored when read
+  uint64_t word;         // a span's id, or a value's bits
+};
+static_assert(sizeof(Header) == 16);
+
+using Number = std::variant<int64_t, uint64_t, double>;
+
+// An encoded payload. It does not allocate, so a signal handler may build one.
+class Payload {
+ public:
+  Payload(uint64_t type, Kind kind, uint64_t word, std::string_view name) : type_(type) {
+    if (name.size() > PERF_MARKER_NAME_MAX) return;
+    const Header header{kVersion, kind, sizeof(Header), 0, word};
+    memcpy(bytes_, &header, sizeof header);
+    if (!name.empty()) memcpy(bytes_ + sizeof header, name.data(), name.size());
+    size_ = sizeof header + name.size() + 1;
+    bytes_[size_ - 1] = '\0';
+  }
+
+  // False if the name is longer than PERF_MARKER_NAME_MAX.
+  explicit operator bool() const { return size_ != 0; }
+  [[nodiscard]] uint64_t type() const { return type_; }
+  [[nodiscard]] std::string_view bytes() const { return {bytes_, size_}; }
+
+ private:
+  uint64_t type_;
+  size_t size_ = 0;
+  char bytes_[sizeof(Header) + PERF_MARKER_NAME_MAX + 1];
+};
+
+// Never 0, and not repeated within this process.
+uint64_t new_span_id();
+
+inline Payload encode_span_begin(uint64_t id, std::string_view name) {
+  return {PERF_MARKER_TYPE_SPAN_BEGIN, Kind::kNone, id, name};
+}
+
+inline Payload encode_span_end(uint64_t id) {
+  return {PERF_MARKER_TYPE_SPAN_END, Kind::kNone, id, {}};
+}
+
+inline Payload encode_value(std::string_view name, Number number) {
+  const auto with = [&](Kind kind, auto value) {
+    return Payload(PERF_MARKER_TYPE_VALUE, kind, std::bit_cast<uint64_t>(value), name);
+  };
+  if (const auto* value = std::get_if<int64_t>(&number)) return with(Kind::kInt, *value);
+  if (const auto* value = std::get_if<uint64_t>(&number)) return with(Kind::kUint, *value);
+  return with(Kind::kDouble, *std::get_if<double>(&number));
+}
+
+// An end belongs to the latest begin with the same pid and id. Names borrow from the payload, and
+// are the sender's bytes: escape them.
+struct SpanBegin {
+  uint64_t id;
+  std::string_view name;
+};
+
+struct SpanEnd {
+  uint64_t id;
+};
+
+struct Value {
+  std::string_view name;
+  Number number;
+};
+
+using Decoded = std::variant<SpanBegin, SpanEnd, Value>;
+
+// Nothing for any other type, an unknown version or kind, or a malformed payload. Show those as
+// plain typed markers.
+inline std::optional<Decoded> decode(uint64_t type, std::string_view payload) {
+  Header header;
+  if (payload.size() < sizeof header) return std::nullopt;
+  memcpy(&header, payload.data(), sizeof header);
+  if (header.version != kVersion || header.name_offset < sizeof header) return std::nullopt;
+  const size_t end = payload.find('\0', header.name_offset);
+  if (end == std::string_view::npos) return std::nullopt;
+  const std::string_view name = payload.substr(header.name_offset, end - header.name_offset);
+
+  if (type == PERF_MARKER_TYPE_SPAN_BEGIN && header.word) return SpanBegin{header.word, name};
+  if (type == PERF_MARKER_TYPE_SPAN_END && header.word) return SpanEnd{header.word};
+  if (type != PERF_MARKER_TYPE_VALUE) return std::nullopt;
+  switch (header.kind) {
+    case Kind::kInt:
+      return Value{name, std::bit_cast<int64_t>(header.word)};
+    case Kind::kUint:
+      return Value{name, header.word};
+    case Kind::kDouble:
+      return Value{name, std::bit_cast<double>(header.word)};
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace perfrecord::marker
