@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+#include "data/synthesize.hpp"
+
+#include <dirent.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "data/bytes.hpp"
+
+namespace perfrecord::data {
+namespace {
+
+uint64_t first_id(const EventInfo& event) {
+  return event.ids.empty() ? 0 : event.ids.front();
+}
+
+std::string task_ids(const Origin& origin) {
+  std::string out;
+  put(out, origin.pid);
+  put(out, origin.tid);
+  return out;
+}
+
+std::string record(uint32_t type, uint16_t misc, std::string body, const EventInfo& event,
+                   const Origin& origin) {
+  const uint64_t fields = event.attr.sample_id_all ? event.attr.sample_type : 0;
+  if (fields & PERF_SAMPLE_TID) body += task_ids(origin);
+  if (fields & PERF_SAMPLE_TIME) put(body, origin.time);
+  if (fields & PERF_SAMPLE_ID) put(body, first_id(event));
+  if (fields & PERF_SAMPLE_STREAM_ID) put(body, first_id(event));
+  if (fields & PERF_SAMPLE_CPU) put<uint64_t>(body, origin.cpu);
+  if (fields & PERF_SAMPLE_IDENTIFIER) put(body, first_id(event));
+  const auto size = static_cast<uint16_t>(sizeof(perf_event_header) + body.size());
+  return body.insert(0, bytes_of(perf_event_header{type, misc, size}));
+}
+
+// /proc may be another pid namespace's, where only "self" is sure to mean this process.
+std::string proc_path(pid_t pid) {
+  return pid == getpid() ? "/proc/self" : core::strf("/proc/%d", pid);
+}
+
+std::string read_if_there(const std::string& path) {
+  try {
+    return core::read_file(path);
+  } catch (const core::Error& error) {
+    if (error.code() == EMFILE || error.code() == ENFILE) throw;
+    return {};
+  }
+}
+
+// Nothing unless this line of /proc/PID/maps is an executable mapping.
+std::string mmap_record(const EventInfo& event, const Origin& origin, const std::string& line) {
+  uint64_t start = 0, end = 0, offset = 0, inode = 0;
+  uint32_t major = 0, minor = 0;
+  char mode[5] = {};
+  int name_at = 0;
+  if (sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &start,
+             &end, mode, &offset, &major, &minor, &inode, &name_at) != 7 ||
+      mode[2] != 'x') {
+    return {};
+  }
+  std::string name = line.substr(name_at, PATH_MAX - 1);
+  if (name.empty()) name = "//anon";
+
+  std::string body = task_ids(origin);
+  put(body, start);
+  put(body, end - start);
+  put(body, offset);
+  put(body, major);
+  put(body, minor);
+  put(body, inode);
+  put<uint64_t>(body, 0);  // the inode's generation, which /proc does not show
+  put<uint32_t>(body,
+                (mode[0] == 'r' ? PROT_READ : 0) | (mode[1] == 'w' ? PROT_WRITE : 0) | PROT_EXEC);
+  put<uint32_t>(body, mode[3] == 's' ? MAP_SHARED : MAP_PRIVATE);
+  return record(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, body + padded(name), event, origin);
+}
+
+}  // namespace
+
+std::string comm_record(const EventInfo& event, const Origin& origin, std::string_view comm) {
+  return record(PERF_RECORD_COMM, 0, task_ids(origin) + padded(comm.substr(0, 15)), event, origin);
+}
+
+std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t lost) {
+  std::string body;
+  put(body, first_id(event));
+  put(body, lost);
+  return record(PERF_RECORD_LOST, 0, body, event, origin);
+}
+
+std::vector<pid_t> threads_of(pid_t pid) {
+  const std::string path = proc_path(pid) + "/task";
+  const auto close_directory = [](DIR* directory) { closedir(directory); };
+  const std::unique_ptr<DIR, decltype(close_directory)> directory(opendir(path.c_str()));
+  if (!directory && (errno == EMFILE || errno == ENFILE)) core::throw_errno("cannot list " + path);
+  std::vector<pid_t> threads;
+  while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
+    if (const pid_t tid = atoi(entry->d_name)) threads.push_back(tid);
+  }
+  std::sort(threads.begin(), threads.end());
+  return threads;
+}
+
+std::vector<std::string> process_records(const EventInfo& event, pid_t pid, uint64_t time) {
+  std::vector<std::string> records;
+  const auto origin = [&](pid_t tid) {
+    return Origin{static_cast<uint32_t>(pid), static_cast<uint32_t>(tid), time};
+  };
+  std::string maps;
+  for (const pid_t tid : threads_of(pid)) {
+    const std::string task = core::strf("%s/task/%d", proc_path(pid).c_str(), tid);
+    std::string comm = read_if_there(task + "/comm");
+    if (comm.empty()) continue;
+    comm.pop_back();
+    records.push_back(comm_record(event, origin(tid), comm));
+    // A main thread that has exited shows no mappings; any other shows them all.
+    if (maps.empty()) maps = read_if_there(task + "/maps");
+  }
+  for (size_t at = 0, end; (end = maps.find('\n', at)) != std::string::npos; at = end + 1) {
+    std::string mapping = mmap_record(event, origin(pid), maps.substr(at, end - at));
+    if (!mapping.empty()) records.push_back(std::move(mapping));
+  }
+  return records;
+}
+
+}  // namespace perfrecord::data

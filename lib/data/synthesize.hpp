@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT
+// Makes the records that the kernel would have written, had an event been there in time.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/writer.hpp"
+
+namespace perfrecord::data {
+
+// What a record's sample_id_all trailer says. Readers take time 0 as "before everything".
+struct Origin {
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint64_t time = 0;
+  uint32_t cpu = 0;
+};
+
+// Each record carries the trailer of `event`, with the first of its ids.
+std::string comm_record(const EventInfo& event, const Origin& origin, std::string_view comm);
+std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t lost);
+
+// A COMM for each thread of a process and an MMAP2 for each executable mapping, from /proc. Nothing
+// if the process is gone, and no mappings if they may not be read.
+std::vector<std::string> process_records(const EventInfo& event, pid_t pid, uint64_t time = 0);
+
+// The threads of a process, by rising id. Nothing if it is gone.
+std::vector<pid_t> threads_of(pid_t pid);
+
+}  // namespace perfrecord::data
