@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "support/listener.hpp"
 
+#include <asm/perf_regs.h>
 #include <poll.h>
+
+#include <ctime>
 
 namespace support {
 
 std::string Heard::text() const {
   return std::string(data.substr(0, data.size() - (type == 0 && data.ends_with('\0'))));
+}
+
+bool Heard::has_state() const {
+  return callchain.size() || regs_user.size() || regs_intr.size() || stack_room;
 }
 
 Heard decode(const perf_event_attr& attr, Record record) {
@@ -44,6 +51,22 @@ perf_event_attr marker_attr(uint64_t sample_type) {
 perf_event_attr inherited_attr(uint64_t sample_type) {
   perf_event_attr attr = marker_attr(sample_type);
   attr.inherit = 1;
+  return attr;
+}
+
+perf_event_attr stateful_attr(uint64_t layout) {
+  perf_event_attr attr =
+      marker_attr(layout | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+                  PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR |
+                  PERF_SAMPLE_STACK_USER);
+#ifdef __aarch64__
+  attr.sample_regs_user = attr.sample_regs_intr = 1ULL << PERF_REG_ARM64_PC;
+#else
+  attr.sample_regs_user = attr.sample_regs_intr = 1ULL << PERF_REG_X86_IP;
+#endif
+  attr.sample_stack_user = 2048;
+  attr.use_clockid = 1;
+  attr.clockid = CLOCK_MONOTONIC;
   return attr;
 }
 

@@ -2,6 +2,7 @@
 // A listener with a ring, which hands back decoded markers.
 #pragma once
 
+#include <climits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ struct Heard : Sample, Marker {
   uint16_t misc = 0;
   // The data without the NUL that ends a string.
   [[nodiscard]] std::string text() const;
+  // Whether it has a call chain, registers or a stack.
+  [[nodiscard]] bool has_state() const;
 };
 
 // Fails the test unless `record` is a well-formed marker with zeroed padding.
@@ -38,6 +41,8 @@ void require_markers();
 perf_event_attr marker_attr(uint64_t sample_type = kPlain);
 // The same, inherited by new threads and processes. Such an event needs a CPU to be mapped.
 perf_event_attr inherited_attr(uint64_t sample_type = kPlain);
+// Samples the IP, the CPU, CLOCK_MONOTONIC and the sender's state. Its one register is the IP.
+perf_event_attr stateful_attr(uint64_t layout = PERF_SAMPLE_RAW);
 // A software event that is not a listener.
 perf_event_attr software_attr(uint64_t config = PERF_COUNT_SW_DUMMY);
 
@@ -50,6 +55,11 @@ int poll_now(int fd);
 // `size` bytes that vary with the position and with `seed`; none is 0.
 std::string pattern(size_t size, unsigned seed = 0);
 
+template <typename T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 class Listener : public Event {
  public:
   static constexpr size_t kPages = 16;
@@ -60,6 +70,8 @@ class Listener : public Event {
 
   Ring& ring();
   void unmap() { ring_.reset(); }
+  // The kernel's tuned path leaves a listener with an overflow limit to the general one.
+  void use_general_path() const { control(PERF_EVENT_IOC_REFRESH, INT32_MAX); }
 
   // These consume what the ring holds, and pass over records that are not samples.
   std::vector<Heard> take();

@@ -63,6 +63,19 @@ void in_thread(const std::function<void()>& body) {
   std::thread(body).join();
 }
 
+void in_pid_namespace(const std::function<void()>& body, int flags) {
+  harness::in_child([&] {
+    harness::require(unshare(CLONE_NEWPID | flags) == 0, "this test needs to make namespaces");
+    harness::in_child(body);
+  });
+}
+
+uint64_t monotonic_ns() {
+  timespec now;
+  CHECK_EQ(clock_gettime(CLOCK_MONOTONIC, &now), 0);
+  return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
 void set_file(const std::string& path, const std::string& value) {
   require_root();
   harness::require(access(path.c_str(), W_OK) == 0, "this test needs " + path);

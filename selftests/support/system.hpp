@@ -29,6 +29,11 @@ int pin_to(int cpu = nth_cpu(0));
 
 void in_thread(const std::function<void()>& body);
 
+// Runs `body` as process 1 of a new pid namespace, inside the other new namespaces in `flags`.
+void in_pid_namespace(const std::function<void()>& body, int flags = 0);
+
+uint64_t monotonic_ns();
+
 // Writes a file in /proc or /sys, and puts its old text back after the test.
 void set_file(const std::string& path, const std::string& value);
 // For example set_sysctl("kernel.perf_event_paranoid", 2).
