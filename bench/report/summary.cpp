@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "report/summary.hpp"
+
+#include <algorithm>
+
+namespace report {
+namespace {
+
+std::optional<double> instructions(const Run* run, const std::string& row) {
+  return metric(run, row, "instructions");
+}
+
+std::string time_heading(const Boots& boots) {
+  return boots.timed ? "ns, " + accelerator_name(*boots.timed) : "ns";
+}
+
+std::string boot_name(const Run& run) {
+  return run.about("arch") + ", " + run.about("accelerator") + (run.stock() ? ", stock" : "");
+}
+
+}  // namespace
+
+const char* const kEmulationCaveat =
+    "An instruction count leaves out what a system call costs real hardware, and TCG's times are "
+    "the emulator's own. LTTng-UST makes no system call, so hardware will favour it more than "
+    "these counts do.";
+
+const std::vector<Contender>& contenders() {
+  static const std::vector<Contender> all = {
+      {"listening/syscall", "syscall", Kind::kRoute},
+      {"listening/prctl", "prctl", Kind::kRoute},
+      {"listening/ioctl", "ioctl", Kind::kRoute},
+      {"listening/write", "write", Kind::kRoute},
+      {"listening/io_uring_1", "io_uring, depth 1", Kind::kRoute},
+      {"listening/io_uring_32", "io_uring, depth 32", Kind::kRoute},
+      {"listening/library", "PERF_MARK_DATA()", Kind::kRoute},
+      {"peer/trace_marker", "trace_marker", Kind::kPeer},
+      {"peer/lttng", "LTTng-UST", Kind::kPeer},
+      {"peer/lttng_ids", "LTTng-UST, pid and tid", Kind::kPeer},
+      {"peer/user_events", "user_events into perf", Kind::kPeer},
+      {"peer/uprobe", "uprobe into perf", Kind::kPeer},
+      {"counter/direct", "counter: direct read", Kind::kCounter},
+      {"counter/scaled", "counter: direct, scaled", Kind::kCounter},
+      {"counter/libperf", "counter: libperf", Kind::kCounter},
+      {"counter/read", "counter: read()", Kind::kCounter},
+      {"floor/null_syscall", "null syscall", Kind::kFloor},
+      {"floor/loop", "empty loop", Kind::kFloor},
+  };
+  return all;
+}
+
+std::vector<std::string> route_names() {
+  return {"syscall", "prctl", "ioctl", "write", "io_uring_1", "io_uring_32"};
+}
+
+std::string accelerator_name(const Run& run) {
+  const std::string name = run.about("accelerator");
+  return name.starts_with("tcg") ? "TCG" : name == "kvm" ? "KVM" : name;
+}
+
+Table routes_table(const Boots& boots) {
+  const Run* const main = boots.exact ? boots.exact : boots.timed;
+  if (!main) return {};
+  const std::string unit = boots.exact ? "instructions" : "ns";
+  Table table{"routes",
+              "One 16-byte marker on Linux " + main->about("kernel") + ", " + boots.arch + ", " +
+                  (boots.exact ? "instructions by TCG -icount" : accelerator_name(*main)),
+              {"Route", "Instructions", "/ trace_marker", "/ user_events", "No listener",
+               time_heading(boots), "Cycles", "Retired"}};
+  for (const auto& [row, label, kind] : contenders()) {
+    const auto cost = metric(main, row, unit);
+    const auto against = [&, compared =
+                                 kind == Kind::kRoute || kind == Kind::kPeer](const char* peer) {
+      return compared ? ratio(cost, metric(main, peer, unit)) : "";
+    };
+    const std::string idle =
+        kind == Kind::kRoute ? number(metric(main, "idle" + row.substr(row.find('/')), unit)) : "";
+    table.rows.push_back({label, number(instructions(boots.exact, row)),
+                          against("peer/trace_marker"), against("peer/user_events"), idle,
+                          number(metric(boots.timed, row, "ns")),
+                          number(metric(boots.timed, row, "cycles")),
+                          number(metric(boots.timed, row, "pmu_instructions"))});
+  }
+  table.note = "Ratios and \"No listener\" are in " + unit +
+               "; there, a route that needs a descriptor sends to a disabled listener.";
+  if (boots.exact || accelerator_name(*main) == "TCG") table.note += strf(" %s", kEmulationCaveat);
+  return table.prune();
+}
+
+Table variants_table(const Boots& boots) {
+  const Run* const main = boots.exact ? boots.exact : boots.timed;
+  const std::string unit = boots.exact ? "instructions" : "ns";
+  Table table{"variants", "Other listeners on " + boots.arch + ", in " + unit, {"Listener"}};
+  const auto routes = route_names();
+  table.header.insert(table.header.end(), routes.begin(), routes.end());
+  const auto add = [&](const char* label, const char* prefix, const char* suffix = "") {
+    auto& cells = table.rows.emplace_back(1, label);
+    for (const std::string& route : routes) {
+      cells.push_back(number(metric(main, prefix + route + suffix, unit)));
+    }
+  };
+  add("one, with TID, TIME and RAW", "listening/");
+  add("named by its descriptor", "listening/", "_fd");
+  add("given a string (type 0)", "string/");
+  add("with perf record -R's fields", "sample_type/perf_record/");
+  add("with the library's fields", "sample_type/library/");
+  add("with a persistent ring's fields", "sample_type/persistent/");
+  add("the same, for a whole CPU", "persistent/cpu_listener/");
+  add("a persistent ring", "persistent/ring/");
+  add("beside 1,000 on other tasks", "crowd/");
+  return table.prune();
+}
+
+Table unrelated_table(const Boots& boots) {
+  if (!boots.stock) return {};
+  Table table{"unrelated",
+              "Work without markers on " + boots.arch + ", in instructions",
+              {"Work", "Stock", "With the series"}};
+  for (const auto& [row, label] :
+       {std::pair{"floor/null_syscall", "null syscall"},
+        {"unrelated/prctl", "prctl(PR_GET_DUMPABLE)"},
+        {"unrelated/context_switch", "context switch"},
+        {"unrelated/watched_switch", "context switch, one task with a counter"},
+        {"unrelated/page_fault", "page fault"},
+        {"unrelated/sampled_fault", "page fault and its sample"}}) {
+    table.rows.push_back(
+        {label, number(instructions(boots.stock, row)), number(instructions(boots.exact, row))});
+  }
+  return table.prune();
+}
+
+Table problems_table(const Results& results) {
+  Table table{"problems", "Rows without a result", {"Boot", "Row", "Status", "Reason"}};
+  for (const Run& run : results.runs) {
+    std::vector<std::string> seen;
+    for (const Row& row : run.rows) {
+      if (row.status == "ok" || std::ranges::count(seen, row.reason)) continue;
+      seen.push_back(row.reason);
+      const auto others = std::ranges::count(run.rows, row.reason, &Row::reason) - 1;
+      table.rows.push_back({boot_name(run),
+                            row.name + (others ? strf(" and %td more", others) : ""), row.status,
+                            row.reason});
+    }
+  }
+  return table;
+}
+
+Table machines_table(const Results& results) {
+  Table table{"machines", "Machines", {"Boot", "Kernel", "CPUs", "CPU", "Clock", "Config"}};
+  for (const Run& run : results.runs) {
+    table.rows.push_back({boot_name(run), run.about("kernel"), run.about("cpus"), run.about("cpu"),
+                          run.about("clocksource"), run.about("config")});
+  }
+  for (const auto& [key, value] : results.context) {
+    table.note.append(key).append(": ").append(value).append(". ");
+  }
+  return table;
+}
+
+}  // namespace report
