@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+# The choices that every script shares, and how it reports. Only results go to stdout.
+set -euo pipefail
+shopt -s inherit_errexit nullglob
+unset MAKEFLAGS MAKELEVEL MFLAGS
+
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/perf-markers
+HOST_ARCH=${HOSTTYPE/aarch64/arm64}
+: "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${JOBS:=$(nproc)}"
+TRIPLET=${ARCH/arm64/aarch64}-linux-gnu
+
+say() { printf '%s\n' "$*" >&2; }
+die() {
+	say "error: $*"
+	exit 1
+}
+
+# Holds NAME's lock until this process and its children are gone.
+lock() {
+	local fd
+	mkdir -p "${1%/*}"
+	exec {fd}>"$1.lock"
+	flock -n "$fd" && return
+	say "waiting for another build of $1"
+	flock "$fd"
+}
+
+# step TITLE LOG COMMAND...: runs a long command with its output in LOG, and shows progress.
+step() {
+	local title=$1 log=$2 start=$SECONDS status=0 ticker
+	shift 2
+	say "$title (log: $log)"
+	: >"$log"
+	# read, unlike sleep, leaves no process behind.
+	(while ! read -rt 20 <> <(:) && kill -0 $$ 2>/dev/null; do
+		say "  $((SECONDS - start)) s, $(wc -l <"$log") lines: $(tail -n 1 "$log" | cut -c 1-70)"
+	done) >/dev/null &
+	ticker=$!
+	"$@" >>"$log" 2>&1 </dev/null || status=$?
+	kill "$ticker" 2>/dev/null || true
+	((status)) || return 0
+	grep -E -m 20 -A 3 '(error|Error [0-9]+|undefined reference)[: ]' "$log" >&2 || tail -n 20 "$log" >&2
+	die "$title failed; see $log"
+}
+
+is_patched() { [[ -e $1/kernel/events/marker.c ]]; }
+
+tree_version() {
+	awk '$1 == "VERSION" { v = $3 } $1 == "PATCHLEVEL" { print v "." $3; exit }' "$1/Makefile"
+}
+
+if [[ $KSRC ]]; then
+	[[ -f $KSRC/Kbuild && -f $KSRC/Makefile ]] || die "KSRC=$KSRC is not a Linux source tree"
+	KSRC=$(cd "$KSRC" && pwd -P)
+	BASE=$(tree_version "$KSRC")
+	WORK=$CACHE/$BASE-$(cksum <<<"$KSRC" | cut -d ' ' -f 1)
+else
+	WORK=$CACHE/${BASE:=6.12}
+fi
+[[ -f $ROOT/kernel/bases/$BASE ]] ||
+	die "there is no series for Linux $BASE; the bases are: $(cd "$ROOT/kernel/bases" && echo *)"
+[[ $ARCH == x86_64 || $ARCH == arm64 ]] || die "unknown architecture $ARCH; use x86_64 or arm64"
+[[ $FLAVOR == release || $FLAVOR == debug ]] || die "unknown flavor $FLAVOR; use release or debug"
+
+# A KSRC without the series is only a source: it is copied, and never changed.
+TREE=$WORK/linux
+if [[ $KSRC ]] && is_patched "$KSRC"; then TREE=$KSRC; fi
+PATCHES=$ROOT/patches/$BASE

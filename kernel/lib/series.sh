@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Turns patches into commits.
+
+# commit_patches REPOSITORY PARENT PATCH...: prints the last commit. Unlike git am it leaves
+# the work tree alone, so a failure changes nothing and no unchanged file is rebuilt.
+commit_patches() (
+	local head=$2 patch key value subject scratch
+	cd "$1" || exit
+	shift 2
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+	export GIT_INDEX_FILE=$scratch/index
+	git read-tree "$head"
+	for patch; do
+		while read -r key value; do
+			case $key in
+			Author:) export GIT_AUTHOR_NAME=$value ;;
+			Email:) export GIT_AUTHOR_EMAIL=$value ;;
+			Date:) export GIT_AUTHOR_DATE=$value ;;
+			Subject:) subject=$value ;;
+			esac
+		done < <(git mailinfo "$scratch/body" "$scratch/diff" <"$patch")
+		git apply --cached "$scratch/diff" || die "${patch##*/} does not apply; nothing was changed"
+		if ! git config user.email >/dev/null; then
+			export GIT_COMMITTER_NAME=$GIT_AUTHOR_NAME GIT_COMMITTER_EMAIL=$GIT_AUTHOR_EMAIL
+		fi
+		head=$(printf '%s\n\n%s\n' "$subject" "$(<"$scratch/body")" |
+			git commit-tree -p "$head" "$(git write-tree)")
+	done
+	echo "$head"
+)
+
+series_hash() { cat "$PATCHES"/*.patch | sha256sum | cut -c 1-32; }
+
+# The commit under the series in $TREE. A user's tree has no tag, so look for the first patch.
+base_commit() {
+	local patches=("$PATCHES"/*.patch) subject first
+	if [[ $TREE != "$KSRC" ]]; then
+		git -C "$TREE" rev-parse base
+		return
+	fi
+	subject=$(git mailinfo /dev/null /dev/null <"${patches[0]}" | sed -n 's/^Subject: //p')
+	first=$(git -C "$TREE" log -n 1000 --format='%H %s' | grep -F -- " $subject" | tail -n 1) ||
+		die "cannot find the commit \"$subject\" in $TREE"
+	git -C "$TREE" rev-parse "${first%% *}^"
+}
+
+# Notes that $TREE's HEAD and the patches say the same.
+mark_in_step() { echo "$(series_hash) $(git -C "$TREE" rev-parse HEAD)" >"$WORK/in-step"; }

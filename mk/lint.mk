@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+# kernel/src and uapi are exported from the series, and checkpatch covers them there.
+OUR_FILES = $(shell git ls-files --cached --others --exclude-standard | grep -Ev '^(kernel/src|uapi|patches)/')
+FILES ?= $(filter %.cpp %.c,$(OUR_FILES))
+
+.PHONY: lint lint-deps lint-format lint-shell lint-tidy lint-patches
+lint: ## run clang-format, shellcheck, checkpatch and clang-tidy
+	@$(MAKE) -j $(JOBS) -O lint-format lint-shell lint-patches lint-tidy
+
+lint-deps:
+	@kernel/deps base lint
+
+lint-format: lint-deps
+	@clang-format --dry-run --Werror $(filter %.cpp %.hpp %.c %.h,$(OUR_FILES))
+
+lint-shell: lint-deps
+	@shellcheck -x $$(grep -lE '^(#!/bin/(ba)?sh|# shellcheck shell=)' $(filter-out %.md,$(OUR_FILES)))
+
+lint-patches: lint-deps $(KTREE)/Makefile
+	@kernel/checkpatch
+
+lint-tidy: $(addprefix tidy/,$(FILES))
+
+# TIDY_FLAGS is for what only some files need: include paths and definitions.
+tidy/%: lint-deps $(KTREE)/Makefile
+	@clang-tidy --quiet $* -- $(if $(filter %.c,$*),-std=gnu11,-std=c++20) $(ALL_CPPFLAGS) \
+		-Iselftests -Itests -Itools -isystem $(KTREE)/tools/testing/selftests $(TIDY_FLAGS) 2>&1 | \
+		{ ! grep -v ' warnings\? generated\.$$'; }

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034,SC2154
+# One boot for qemu/run, which sets the options and $job, a scratch directory.
+
+KVM_DEADLINE=20
+
+# Quotes each word for the guest's shell.
+quote() { printf " '%s'" "${@//\'/\'\\\'\'}"; }
+
+# Runs a process that ends with this one, however that ends.
+spawn() {
+	setpriv --pdeathsig KILL "$@" <&0 &
+	helpers+=($!)
+}
+
+add_port() { qemu+=(-chardev "$2,id=$1" -device "virtserialport,chardev=$1,name=$1"); }
+
+add_folder() {
+	qemu+=(-fsdev "local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:-}"
+		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
+}
+
+# The monitor can run programs on the host, so the guest gets one command and not all of it.
+add_monitor() {
+	mkfifo "$job"/{request,monitor}.{in,out}
+	add_port request "pipe,path=$job/request"
+	qemu+=(-chardev "pipe,id=monitor,path=$job/monitor" -mon monitor)
+	spawn grep -a --line-buffered -xE 'mce( -b)?( (0x[0-9a-fA-F]+|[0-9]+)){6}' \
+		<>"$job/request.out" 1<>"$job/monitor.in"
+	spawn cat <>"$job/monitor.out" >/dev/null
+	# shellcheck disable=SC2016 # the guest expands it
+	echo 'export QEMU_MONITOR=$(port request)'
+}
+
+# Adds the devices that the job needs to $qemu, and prints its settings.
+describe_job() {
+	local i shell=sh
+	echo "export QEMU_ACCEL=$accelerator${icount:+-icount}"
+	echo "directory=$(quote "$PWD" | cut -c 2-)"
+	if [[ -z $foreign ]]; then
+		shell=bash
+		add_folder host / ,readonly=on
+		touch "$job/guest/host-root"
+		echo "export$(quote "PATH=$ROOT/build/$ARCH/bin:$PATH:/usr/sbin:/sbin") && env=/usr/bin/env"
+	fi
+	for i in "${!shares[@]}"; do
+		add_folder "share$i" "$(realpath "${shares[i]}")"
+		echo "share share$i$(quote "$(realpath "${shares[i]}")")"
+	done
+	[[ -z $monitor ]] || add_monitor
+
+	if (($# == 0)) && [[ -t 0 ]]; then
+		qemu+=(-chardev "stdio,id=terminal,signal=off" -device "virtconsole,chardev=terminal")
+		echo "terminal=1 && export$(quote "TERM=${TERM:-vt100}") && set -- $shell"
+		return
+	fi
+	if (($# == 0)); then
+		[[ -e $job/guest/script ]] || cat >"$job/guest/script"
+		set -- "$shell" /run/guest/script
+	fi
+	add_port out "file,path=$job/out,append=on"
+	add_port err "file,path=$job/err,append=on"
+	echo "set --$(quote "$@")"
+}
+
+# boot ACCELERATOR COMMAND...: leaves $job/log, and sets outcome to ended, late or unstarted.
+boot() {
+	local accelerator=$1 pid copiers start=$SECONDS
+	shift
+	machine "$accelerator"
+	say "qemu/run: Linux $BASE $ARCH $FLAVOR${stock:+ stock}, $cpus CPU(s), $accelerator${icount:+ with icount}"
+	rm -f "$job"/*.{in,out}
+	: >"$job/log" >"$job/out" 2>"$job/err"
+	case $accelerator$icount in
+	kvm) qemu+=(-accel kvm) ;;
+	tcg) qemu+=(-accel "tcg,thread=multi") ;;
+	*) qemu+=(-accel tcg -icount "shift=0,sleep=off") ;;
+	esac
+	# Without ioeventfd, output has reached the host when the guest's write returns.
+	qemu+=(-smp "$cpus" -serial "file:$job/log" -device "virtio-serial-pci,ioeventfd=off")
+	if [[ $gdb ]]; then
+		qemu+=(-S -chardev "socket,id=gdb,path=$job/gdb,server=on,wait=off" -gdb chardev:gdb)
+		cmdline+=" nokaslr"
+		say "qemu/run: waiting for: gdb ${kernel%/*}/vmlinux -ex 'target remote $job/gdb'"
+	fi
+	describe_job "$@" >"$job/guest/settings"
+	(cat "$initramfs" && cd "$job" && find guest | cpio --quiet -o -H newc -R 0:0) >"$job/initramfs"
+
+	spawn "${qemu[@]}" -kernel "$kernel" -initrd "$job/initramfs" -append "$cmdline$append"
+	pid=$!
+	spawn tail -c +1 -f -s 0.02 --pid "$pid" "$job/out"
+	copiers=($!)
+	spawn tail -c +1 -f -s 0.02 --pid "$pid" "$job/err" >&2
+	copiers+=($!)
+
+	outcome=ended
+	while kill -0 "$pid" 2>/dev/null; do
+		read -rt 0.05 -u "$silence" || true
+		if ((timeout && SECONDS - start > timeout)); then
+			outcome=late
+		elif [[ $accelerator$gdb == kvm ]] && ((SECONDS - start == KVM_DEADLINE)) &&
+			! grep -qa 'perf-markers: started' "$job/log"; then
+			outcome=unstarted
+		else
+			continue
+		fi
+		kill -KILL "$pid"
+		break
+	done
+	if ! wait "$pid" 2>/dev/null && [[ $outcome == ended && ! -s $job/log ]]; then outcome=unstarted; fi
+	wait "${copiers[@]}" || true
+}
+
+# A pipe on which nothing arrives, to sleep on without starting a process.
+exec {silence}<> <(:)

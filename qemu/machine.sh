@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+# The machine that qemu/run boots and qemu/image describes.
+
+# machine ACCELERATOR: sets qemu (a command) and cmdline.
+machine() {
+	local cpu=host
+	if [[ $ARCH == x86_64 ]]; then
+		# Not "max": with FSRM the kernel copies by rep movsb, which TCG counts once a byte.
+		[[ $1 == kvm ]] || cpu=qemu64,+rdtscp,+popcnt,+sse4.2,+sse4.1,+ssse3,+fsgsbase
+		qemu=(qemu-system-x86_64 -M pc)
+		# A busy host makes the timer check and the TSC's watchdog fail.
+		cmdline="console=ttyS0 no_timer_check tsc=reliable"
+	else
+		# Emulated pointer authentication is very slow.
+		[[ $1 == kvm ]] || cpu=max,pauth=off
+		qemu=(qemu-system-aarch64 -M "virt,gic-version=max")
+		cmdline="console=ttyAMA0 sysctl.kernel.perf_user_access=1"
+	fi
+	local memory=1G
+	[[ $FLAVOR == release ]] || memory=2G
+	qemu+=(-cpu "$cpu" -m "$memory" -nodefaults -display none -no-reboot)
+	cmdline+=" loglevel=5 panic=-1 oops=panic"
+}
+
+# /dev/kvm can exist on a CPU that cannot run a guest.
+kvm_usable() {
+	[[ $ARCH == "$HOST_ARCH" && -r /dev/kvm && -w /dev/kvm ]] &&
+		{ [[ $ARCH == arm64 ]] || grep -qwE 'vmx|svm' /proc/cpuinfo; }
+}
+
+# Builds whatever is stale. Sets kernel and initramfs; the arguments go to kernel/build.
+prepare() {
+	local programs=$1
+	shift
+	"$ROOT/kernel/deps" base "$ARCH" || return
+	[[ $ARCH == "$HOST_ARCH" ]] || "$ROOT/qemu/sysroot" || return
+	kernel=$("$ROOT/kernel/build" "$@") || return
+	mkdir -p "$ROOT/build"
+	flock "$ROOT/build/$ARCH.lock" make --no-print-directory -C "$ROOT" -j "$JOBS" programs >&2 || return
+	initramfs=$("$ROOT/qemu/initramfs" ${programs:+--programs})
+}
