@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "api/guard.hpp"
 #include "core/send.hpp"
 #include "marker/encoding.hpp"
 
@@ -27,16 +28,10 @@ alignas(kGateBytes) uint32_t perf_marker_gate[kGateBytes / sizeof(uint32_t)];
 namespace perfrecord::marker {
 namespace {
 
+using api::KeepErrno;
+
 bool supported;
 std::atomic<uint64_t> last_span_id;
-
-class KeepErrno {
- public:
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 bool map_gate() {
   const size_t page = sysconf(_SC_PAGESIZE);
