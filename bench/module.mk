@@ -10,6 +10,9 @@ $(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/report/%.o: EXTRA_
 $(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
 PROGRAMS += $(B)/bin/perf-bench
 
+# Only bench-full and bench-native need LTTng, so this is not in PROGRAMS.
+$(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,-lbenchmark -llttng-ust -ldl))
+
 BENCH_REPORT := build/$(HOST_ARCH)/bin/perf-bench-report
 $(B)/obj/bench/report/main.o: EXTRA_CPPFLAGS += -Itools
 $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/common/tool.cpp))
@@ -20,11 +23,33 @@ bench-results = build/results/$1-$(BASE)-$(ARCH)$(if $(filter-out release,$(FLAV
 bench-run = ARCH=$(ARCH) FOREIGN=$(FOREIGN) BIN=$(B)/bin REPORT=$(BENCH_REPORT) \
 	SECOND_ARCH=$(if $(filter no,$(ARM64)),,$(filter-out $(ARCH),arm64)) \
 	RESULTS=$(call bench-results,$@) bench/run
-# Each target installs its packages first, and only then compiles.
-bench-build = $(MAKE) ARCH=$(HOST_ARCH) SANITIZE= $(BENCH_REPORT)
+# $(call bench-build,PROGRAMS) compiles for the host. It is a step of a recipe, not a prerequisite,
+# because packages are installed first. bench-compare's B= must not reach it.
+bench-build = mkdir -p build && flock build/$(HOST_ARCH).lock $(MAKE) -s -j $(JOBS) ARCH=$(HOST_ARCH) \
+	SANITIZE= B=build/$(HOST_ARCH) $(addprefix build/$(HOST_ARCH)/bin/,perf-bench-report $1)
 
-.PHONY: bench
-bench: ## compare the five routes with their peers in QEMU (ARM64=no skips the counter reads)
+.PHONY: bench bench-full bench-native bench-compare bench-docs
+bench: ## compare the five routes with their peers in QEMU; ARM64=no skips the counter reads
 	@kernel/deps base $(ARCH)
-	@+$(bench-build) -s
+	@$(call bench-build)
 	@$(bench-run) quick $(RUN_FLAGS)
+
+bench-full: ## the same with LTTng-UST, a stock kernel and the sweeps; writes an HTML page
+	@kernel/deps base $(ARCH) $(if $(FOREIGN),,lttng)
+	@$(call bench-build,$(if $(FOREIGN),,perf-bench-lttng))
+	@$(bench-run) full $(RUN_FLAGS)
+
+bench-native: ## every row on this machine, which should have booted the series
+	@kernel/deps base lttng
+	@$(call bench-build,perf-bench perf-bench-lttng)
+	@$(bench-run) native
+
+bench-compare: ## show results A= beside B=, and fail on a regression; by default the last two of make bench
+	@$(call bench-build)
+	@$(BENCH_REPORT) compare $(if $(TOLERANCE),--tolerance '$(TOLERANCE)') \
+		'$(or $(A),$(call bench-results,bench).old.json)' \
+		'$(if $(filter command line,$(origin B)),$(B),$(call bench-results,bench).json)'
+
+bench-docs: ## refresh the figures in docs/ from the last make bench-full, or from FROM=FILE
+	@$(call bench-build)
+	@bench/refresh-docs $(BENCH_REPORT) '$(or $(FROM),$(call bench-results,bench-full).json)'
