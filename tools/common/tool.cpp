@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/tool.hpp"
 
+#include <fcntl.h>
+
 #include <csignal>
 #include <cstdio>
 #include <string>
@@ -32,6 +34,10 @@ void warn(std::string_view text) {
 
 int run(const char* name, const std::function<int()>& body) {
   tool_name = name;
+  // A listener must not take the place of a closed stream, or our output would become markers.
+  for (int fd = 0; fd < 3; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) return kFailure;
+  }
   try {
     const int status = body();
     flush_output();

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: MIT
+#include "persist/definition.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+#include "core/sys.hpp"
+#include "core/text.hpp"
+
+namespace perfrecord::persist {
+namespace {
+
+constexpr size_t kMaxName = 63;
+constexpr uint64_t kMaxPages = 1U << 30;  // the kernel counts a ring's pages in an int
+
+[[noreturn]] void refuse(const char* what, std::string_view text, const std::string& cure) {
+  constexpr size_t kShown = 80;
+  throw core::Error(
+      EINVAL, core::strf("bad %s '%s%s': %s", what, core::escape(text.substr(0, kShown)).c_str(),
+                         text.size() > kShown ? "..." : "", cure.c_str()));
+}
+
+bool is_word(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-';
+  });
+}
+
+void check_event(std::string_view event) {
+  const size_t colon = event.find(':');
+  if (event == "marker") return;
+  // Multi-format user_events are called NAME.ID.
+  std::string word(event.substr(colon + 1));
+  if (!word.starts_with('.')) std::ranges::replace(word, '.', '_');
+  if (colon == std::string_view::npos || !is_word(event.substr(0, colon)) || !is_word(word)) {
+    refuse("event", event, "write SYSTEM:EVENT, as in mce:mce_record, or marker");
+  }
+}
+
+// Takes a decimal number off the front of `text`; 0 if there is none or it overflows.
+uint64_t take_number(std::string_view& text) {
+  uint64_t number = 0;
+  text.remove_prefix(std::from_chars(text.begin(), text.end(), number).ptr - text.begin());
+  return number;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (size_t end = 0; end != std::string_view::npos; text.remove_prefix(end + 1)) {
+    end = text.find(separator);
+    pieces.push_back(trim(text.substr(0, end)));
+  }
+  return pieces;
+}
+
+void check_name(std::string_view name) {
+  if (!is_word(name) || name.size() > kMaxName || name.starts_with('-')) {
+    refuse("name", name, "use 1 to 63 letters, digits, _ and -, and do not begin with -");
+  }
+}
+
+uint64_t parse_pages(std::string_view text) {
+  std::string_view rest = trim(text);
+  const uint64_t pages = take_number(rest);
+  if (!rest.empty() || !pages || pages > kMaxPages) {
+    refuse("number of pages", text, "use a power of two from 1 to 2^30, such as 16");
+  }
+  if (!std::has_single_bit(pages)) {
+    refuse("number of pages", text,
+           core::strf("use a power of two, such as %lu or %lu", std::bit_floor(pages),
+                      std::bit_ceil(pages)));
+  }
+  return pages;
+}
+
+uint64_t parse_size(std::string_view text) {
+  std::string_view rest = trim(text);
+  uint64_t bytes = take_number(rest);
+  std::string unit(trim(rest));
+  const size_t prefix = std::string_view("kKmMgG").find(unit[0]);
+  if (prefix != std::string_view::npos) {
+    if (__builtin_mul_overflow(bytes, 1024ULL << 10 * (prefix / 2), &bytes)) bytes = 0;
+    unit.erase(0, strcasecmp(unit.c_str() + 1, "iB") ? 1 : 2);
+  }
+  const uint64_t pages = bytes / core::page_size();
+  if ((!unit.empty() && unit != "B" && unit != "b") || !std::has_single_bit(bytes) || !pages ||
+      pages > kMaxPages) {
+    refuse("size", text,
+           core::strf("use a power of two of at least %zuK, such as 256K or 4M",
+                      core::page_size() / 1024));
+  }
+  return pages;
+}
+
+void Definition::add_events(std::string_view list) {
+  for (const std::string_view event : split(list, '+')) events.emplace_back(event);
+}
+
+Definition Definition::parse(std::string_view line) {
+  const size_t equals = line.find('=');
+  if (equals == std::string_view::npos) {
+    refuse("definition", line, "write NAME=EVENT[+EVENT...][,pages=N][,overwrite]");
+  }
+  Definition definition;
+  definition.name = trim(line.substr(0, equals));
+  const auto parts = split(line.substr(equals + 1), ',');
+  definition.add_events(parts[0]);
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const auto option = split(parts[i], '=');
+    if (parts[i] == "overwrite") {
+      definition.overwrite = true;
+    } else if (option.size() == 2 && option[0] == "pages") {
+      definition.pages = parse_pages(option[1]);
+    } else {
+      refuse("option", parts[i], "the options are pages=N and overwrite, and + joins events");
+    }
+  }
+  return definition;
+}
+
+std::string Definition::line() const {
+  check_name(name);
+  if (events.empty()) refuse("definition", name, "add an event: SYSTEM:EVENT or marker");
+  if (events.size() > kMaxEvents) {
+    refuse("definition", name,
+           core::strf("a ring takes at most %zu events; spread them over two names", kMaxEvents));
+  }
+  std::string text = name;
+  for (const std::string& event : events) {
+    check_event(event);
+    if (std::ranges::count(events, event) > 1) refuse("event", event, "name it only once");
+    text.append(&event == events.data() ? "=" : "+").append(event);
+  }
+  return text + core::strf(",pages=%lu%s", pages, overwrite ? ",overwrite" : "");
+}
+
+}  // namespace perfrecord::persist

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+// NAME=EVENT[+EVENT...][,pages=N][,overwrite], the line that makes a persistent event.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace perfrecord::persist {
+
+constexpr size_t kMaxEvents = 32;
+constexpr uint64_t kDefaultPages = 16;
+
+// Everything here throws a core::Error that names the cause and the cure.
+struct Definition {
+  std::string name;
+  std::vector<std::string> events;  // "system:event" or "marker"
+  uint64_t pages = kDefaultPages;
+  bool overwrite = false;
+
+  static Definition parse(std::string_view line);
+  // Adds EVENT[+EVENT...].
+  void add_events(std::string_view list);
+  // Checks the syntax first, so that no field can smuggle in an option or a second line.
+  [[nodiscard]] std::string line() const;
+};
+
+void check_name(std::string_view name);
+uint64_t parse_pages(std::string_view text);
+// "64K", "1 MiB" or "65536", as a number of pages.
+uint64_t parse_size(std::string_view text);
+
+std::string_view trim(std::string_view text);
+// Trimmed pieces, empty ones included.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+}  // namespace perfrecord::persist

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+// perf persist dump
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "common/tool.hpp"
+#include "core/event.hpp"
+#include "core/sample.hpp"
+#include "data/synthesize.hpp"
+#include "persist/rings.hpp"
+#include "persist/tracepoints.hpp"
+
+namespace tools::persist {
+namespace {
+
+namespace data = perfrecord::data;
+using core::strf;
+
+constexpr size_t kRecordsInRound = 4096;
+
+perf_event_attr portable_attr(const EventInfo& event) {
+  perf_event_attr attr = event.attr;
+  // The records are put in time order here.
+  attr.write_backward = 0;
+  // Some readers reject a software event that they do not know; the PMU is its equal.
+  if (event.name == "marker" && attr.type == PERF_TYPE_SOFTWARE) {
+    attr.type = core::pmu_type("marker").value_or(attr.type);
+    if (attr.type != PERF_TYPE_SOFTWARE) attr.config = 0;
+  }
+  return attr;
+}
+
+// One entry for each kind of event, with the ids that it has on all CPUs.
+std::vector<data::EventInfo> file_events(const Info& info) {
+  std::vector<data::EventInfo> events;
+  for (const RingInfo& ring : info.rings) {
+    for (const EventInfo& event : ring.events) {
+      const perf_event_attr attr = portable_attr(event);
+      auto same = std::ranges::find_if(events, [&](const data::EventInfo& other) {
+        return other.name == event.name && !memcmp(&other.attr, &attr, sizeof attr);
+      });
+      if (same == events.end()) same = events.insert(same, {attr, event.name, {}});
+      same->ids.push_back(event.id);
+    }
+  }
+  return events;
+}
+
+void check_distinguishable(const std::string& name, const std::vector<data::EventInfo>& events) {
+  const perf_event_attr& first = events[0].attr;
+  const auto fits = [&](const data::EventInfo& event) {
+    const uint64_t type = event.attr.sample_type;
+    return event.attr.sample_id_all == first.sample_id_all &&
+           event.attr.read_format == first.read_format &&
+           (type & first.sample_type & PERF_SAMPLE_IDENTIFIER ||
+            (type == first.sample_type && type & PERF_SAMPLE_ID));
+  };
+  if (events.size() == 1 || std::ranges::all_of(events, fits)) return;
+  throw core::Error(EINVAL, "cannot dump '" + name +
+                                "': perf could not tell its events apart; give them all "
+                                "PERF_SAMPLE_IDENTIFIER and one sample_id_all and read_format");
+}
+
+// Whether `pid` is still the process that it was at `time`, and not a later owner of the number.
+bool has_lived_since(uint32_t pid, uint64_t time) {
+  constexpr ino_t kInitialPidNamespace = 0xeffffffc;
+  constexpr size_t kStartField = 20;  // counted from the end of the command's name
+  struct stat pids {};
+  if (!stat("/proc/self/ns/pid", &pids) && pids.st_ino != kInitialPidNamespace) return false;
+  try {
+    const std::string line = core::read_file(strf("/proc/%u/stat", pid));
+    const auto fields = split(std::string_view(line).substr(line.rfind(')')), ' ');
+    const uint64_t ticks = std::stoull(std::string(fields.at(kStartField)));
+    return ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK)) <= time;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+// A ring holds no names of tasks, so those that still run are looked up.
+void add_processes(data::Writer& writer, const data::EventInfo& event,
+                   const std::map<uint32_t, uint64_t>& first_seen) {
+  for (const auto& [pid, time] : first_seen) {
+    if (!has_lived_since(pid, time)) continue;
+    for (const std::string& record : data::process_records(event, static_cast<pid_t>(pid))) {
+      writer.add(record);
+    }
+  }
+}
+
+}  // namespace
+
+int dump(const Catalog& catalog, const std::string& name, const std::string& output) {
+  if (output == "-") throw core::Error(ESPIPE, "cannot dump to stdout; name a file with -o");
+  Rings rings(catalog, catalog.describe(name), Role::kObserver);
+  std::vector<std::string> records;
+  std::map<uint32_t, uint64_t> first_seen;
+  rings.catch_up([&](const Merger::Item& item) {
+    records.push_back(item.bytes);
+    const EventInfo* const event = rings[item.source].event_of(item.record());
+    if (!event || item.record().header().type != PERF_RECORD_SAMPLE) return;
+    const auto sample = core::parse_sample(event->attr, item.record());
+    if (sample && sample->pid) first_seen.try_emplace(sample->pid, item.time);
+  });
+
+  // All that can be refused comes before the file is touched.
+  const auto events = file_events(rings.info());
+  check_distinguishable(name, events);
+  std::vector<std::string> tracepoints;
+  for (const data::EventInfo& event : events) {
+    if (event.attr.type == PERF_TYPE_TRACEPOINT && !std::ranges::count(tracepoints, event.name)) {
+      tracepoints.push_back(event.name);
+    }
+  }
+  data::Features features = data::host_features();
+  if (!tracepoints.empty()) features[data::format::kTracingData] = tracing_data(tracepoints);
+
+  data::Writer writer(data::create_output(output), output, events, std::move(features));
+  add_processes(writer, events[0], first_seen);
+  for (size_t i = 0; i < records.size(); ++i) {
+    writer.add(records[i]);
+    if ((i + 1) % kRecordsInRound == 0) writer.finish_round();
+  }
+  writer.finish();
+  warn(strf("wrote %lu samples to %s", writer.samples(), output.c_str()));
+  rings.report_losses();
+  return rings.damaged() ? kFailure : 0;
+}
+
+}  // namespace tools::persist

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+// All the rings of one persistent event, read as one stream.
+#pragma once
+
+#include <poll.h>
+
+#include "common/merge.hpp"
+#include "persist/commands.hpp"
+#include "persist/reader.hpp"
+
+namespace tools::persist {
+
+// A Merger::Item's source is the index of its ring, and its cookie the tail that consumes it.
+class Rings {
+ public:
+  Rings(const Catalog& catalog, Info info, Role role);
+
+  [[nodiscard]] const Info& info() const { return info_; }
+  Reader& operator[](size_t source) { return rings_[source].reader; }
+  [[nodiscard]] bool damaged() const { return damaged_; }
+
+  // Reads every ring once, and visits the records that can no longer be overtaken.
+  void pass(const Merger::Visit& visit);
+  // Visits every record that exists now, and no later one whose predecessor might be missing.
+  void catch_up(const Merger::Visit& visit);
+  // Sleeps until another pass is due. False once the event has been removed.
+  bool wait();
+
+  // Reads the description again, to learn of losses and of rings and events that have joined.
+  void refresh();
+  void report_losses();
+
+ private:
+  struct Source {
+    Reader reader;
+    uint64_t time = 0;  // of its latest record
+  };
+
+  void add(const RingInfo& ring);
+  void read(size_t source);
+
+  const Catalog& catalog_;
+  Info info_;
+  Role role_;
+  std::vector<Source> rings_;
+  std::vector<pollfd> polls_;
+  Merger merger_;
+  bool damaged_ = false;
+};
+
+}  // namespace tools::persist
