@@ -38,6 +38,9 @@ void note(const std::string& text);
 // Undo a change to the machine once the test has ended, however it ends; the newest first.
 void write_afterwards(const std::string& path, const std::string& text);
 void rmdir_afterwards(const std::string& path);
+void chmod_afterwards(const std::string& path, mode_t mode);
+// As write_afterwards(), for what the test may have undone itself: ENOENT is no failure.
+void remove_afterwards(const std::string& path, const std::string& text);
 
 // Runs `body` in a new process. A check that fails there fails join().
 class Child {

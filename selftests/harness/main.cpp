@@ -43,7 +43,7 @@ std::map<std::string, int (*)(int, char**)>& helpers() {
 }
 
 struct Undo {
-  bool rmdir;
+  enum Kind { kWrite, kRemove, kRmdir, kChmod } kind;
   char path[256];
   char text[128];
 };
@@ -71,18 +71,26 @@ bool matches(const std::vector<std::string>& patterns, const std::string& name) 
   });
 }
 
-void add_undo(bool rmdir, const std::string& path, const std::string& text) {
+void add_undo(Undo::Kind kind, const std::string& path, const std::string& text) {
   const unsigned index = __atomic_fetch_add(&verdict->undo_count, 1, __ATOMIC_RELAXED);
   CHECK_LT(index, std::size(verdict->undo));
   Undo& undo = verdict->undo[index];
   CHECK(path.size() < sizeof undo.path && text.size() < sizeof undo.text);
-  undo.rmdir = rmdir;
+  undo.kind = kind;
   path.copy(undo.path, path.size());
   text.copy(undo.text, text.size());
 }
 
 void carry_out(const Undo& undo) {
-  if (!undo.rmdir) return perfrecord::core::write_file(undo.path, undo.text);
+  if (undo.kind == Undo::kChmod) return fs::permissions(undo.path, fs::perms(atoi(undo.text)));
+  if (undo.kind != Undo::kRmdir) {
+    try {
+      perfrecord::core::write_file(undo.path, undo.text);
+    } catch (const perfrecord::core::Error& error) {
+      if (undo.kind != Undo::kRemove || error.code() != ENOENT) throw;
+    }
+    return;
+  }
   // A cgroup is busy until the killed processes have left it.
   for (int tries = 0; rmdir(undo.path) && errno != ENOENT; ++tries) {
     if (errno != EBUSY || tries == 500) perfrecord::core::throw_errno(undo.path);
@@ -176,11 +184,19 @@ bool add_helper(const std::string& name, int (*main)(int, char**)) {
 }
 
 void write_afterwards(const std::string& path, const std::string& text) {
-  add_undo(false, path, text);
+  add_undo(Undo::kWrite, path, text);
+}
+
+void remove_afterwards(const std::string& path, const std::string& text) {
+  add_undo(Undo::kRemove, path, text);
+}
+
+void chmod_afterwards(const std::string& path, mode_t mode) {
+  add_undo(Undo::kChmod, path, std::to_string(mode));
 }
 
 void rmdir_afterwards(const std::string& path) {
-  add_undo(true, path, "");
+  add_undo(Undo::kRmdir, path, "");
 }
 
 void note(const std::string& text) {
