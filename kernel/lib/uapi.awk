@@ -12,7 +12,7 @@ BEGIN {
 }
 !sub(/^\+/, "") || /^(\+\+|$)/ { next }
 /^(\t \*|#if|#endif|__SYSCALL|#define __NR_syscalls)/ { next }
-/^\tPERF_COUNT_/ { pending = pending "#define " $1 " " ($3 + 0) "\n"; next }
+/^\tPERF_COUNT_/ { $0 = "#define " $1 " " ($3 + 0) }
 /^#define / { print "\n#ifndef " $2 "\n" pending $0 "\n#endif"; pending = ""; next }
 { pending = pending $0 "\n" }
 END { print "\n#endif /* PERF_MARKER_ABI_H */" }

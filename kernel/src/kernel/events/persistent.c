@@ -1,0 +1,518 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Persistent events: making them, removing them, and carrying them across CPU
+ * hotplug.
+ *
+ * See Documentation/trace/perf-persistent.rst.
+ */
+
+#include <linux/capability.h>
+#include <linux/cpu.h>
+#include <linux/cred.h>
+#include <linux/perf_event.h>
+#include <linux/slab.h>
+#include <linux/sysctl.h>
+#include <linux/tracefs.h>
+
+#include "internal.h"
+#include "marker.h"
+#include "persistent.h"
+
+DEFINE_MUTEX(perf_persistent_lock);	/* see persistent.h */
+LIST_HEAD(perf_persistent_list);
+
+static struct dentry *persistent_dir;
+
+/* Grows only under perf_persistent_lock, so a check there stays true. */
+static atomic_long_t charged_pages;
+static int sysctl_perf_event_persistent_kb = SZ_64K;
+
+static bool may_charge(unsigned long pages, unsigned int rings)
+{
+	u64 limit = READ_ONCE(sysctl_perf_event_persistent_kb) >> (PAGE_SHIFT - 10);
+
+	return pages < limit &&
+	       atomic_long_read(&charged_pages) + (u64)(pages + 1) * rings <= limit;
+}
+
+static void charge(struct perf_buffer *rb)
+{
+	rb->persistent = true;
+	atomic_long_add(data_page_nr(rb) + 1, &charged_pages);
+}
+
+void perf_persistent_uncharge(struct perf_buffer *rb)
+{
+	atomic_long_sub(data_page_nr(rb) + 1, &charged_pages);
+}
+
+static struct perf_persistent_ring *ring_alloc(int cpu)
+{
+	struct perf_persistent_ring *ring = kzalloc(sizeof(*ring), GFP_KERNEL);
+
+	if (ring) {
+		kref_init(&ring->ref);
+		ring->cpu = cpu;
+	}
+	return ring;
+}
+
+static void ring_release(struct kref *ref)
+{
+	struct perf_persistent_ring *ring = container_of(ref, typeof(*ring), ref);
+	unsigned int i;
+
+	for (i = 0; i < ring->nr_events; i++) {
+		perf_mmap_unpin(ring->events[i], ring->rb);
+		perf_event_release_kernel(ring->events[i]);
+	}
+	if (ring->rb)
+		ring_buffer_put(ring->rb);
+	kfree(ring);
+}
+
+void perf_persistent_ring_put(struct perf_persistent_ring *ring)
+{
+	kref_put(&ring->ref, ring_release);
+}
+
+/* Takes over @event, which is already pinned to the ring's buffer. */
+static void ring_add_event(struct perf_persistent_ring *ring, struct perf_event *event)
+{
+	ring->events[ring->nr_events++] = event;
+	if (!ring->listener && is_marker_event(event))
+		WRITE_ONCE(ring->listener, event);
+
+	/* Pairs with is_persistent_event(), whose callers take no lock. */
+	smp_store_release(&event->persistent, ring);
+}
+
+static void ring_online(struct perf_persistent_ring *ring)
+{
+	unsigned int i;
+
+	for (i = 0; i < ring->nr_events; i++)
+		perf_event_install_detached(ring->events[i], test_bit(i, &ring->enabled));
+}
+
+/* The core is about to detach the CPU's events, and turn them off. */
+static void ring_offline(struct perf_persistent_ring *ring)
+{
+	unsigned int i;
+
+	for (i = 0; i < ring->nr_events; i++)
+		__assign_bit(i, &ring->enabled,
+			     ring->events[i]->state >= PERF_EVENT_STATE_INACTIVE);
+}
+
+static void ring_stop(struct perf_persistent_ring *ring)
+{
+	unsigned int i;
+
+	WRITE_ONCE(ring->removed, true);
+	for (i = 0; i < ring->nr_events; i++)
+		perf_event_ioctl(ring->events[i], PERF_EVENT_IOC_DISABLE, 0);
+
+	/* For the events that write here but never joined. */
+	rb_toggle_paused(ring->rb, true);
+	perf_event_wakeup(ring->events[0]);
+}
+
+static int for_rings_on(unsigned int cpu, void (*func)(struct perf_persistent_ring *))
+{
+	struct perf_persistent_ring *ring;
+	struct perf_persistent *pers;
+
+	list_for_each_entry(pers, &perf_persistent_list, entry) {
+		list_for_each_entry(ring, &pers->rings, entry) {
+			if (ring->cpu == cpu)
+				func(ring);
+		}
+	}
+	return 0;
+}
+
+static int persistent_cpu_online(unsigned int cpu)
+{
+	return for_rings_on(cpu, ring_online);
+}
+
+static int persistent_cpu_offline(unsigned int cpu)
+{
+	return for_rings_on(cpu, ring_offline);
+}
+
+bool perf_persistent_name_valid(const char *name)
+{
+	/* Not isalnum(), which takes Latin-1 letters too. */
+	static const char name_chars[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
+	size_t len = strspn(name, name_chars);
+
+	return len && len < sizeof_field(struct perf_persistent, name) &&
+	       !name[len] && name[0] != '-';
+}
+
+static struct perf_persistent *persistent_find(const char *name)
+{
+	struct perf_persistent *pers;
+
+	list_for_each_entry(pers, &perf_persistent_list, entry) {
+		if (!strcmp(pers->name, name))
+			return pers;
+	}
+	return NULL;
+}
+
+/* @pers is not on perf_persistent_list. */
+static void persistent_free(struct perf_persistent *pers)
+{
+	struct perf_persistent_ring *ring, *next;
+
+	tracefs_remove(pers->dir);
+	list_for_each_entry_safe(ring, next, &pers->rings, entry)
+		perf_persistent_ring_put(ring);
+	kfree(pers);
+}
+
+static struct perf_persistent *persistent_alloc(const char *name, unsigned long pages,
+						enum perf_persistent_origin origin)
+{
+	struct perf_persistent *pers;
+
+	if (!persistent_dir)
+		return ERR_PTR(-ENODEV);
+
+	pers = kzalloc(sizeof(*pers), GFP_KERNEL);
+	if (!pers)
+		return ERR_PTR(-ENOMEM);
+
+	INIT_LIST_HEAD(&pers->entry);
+	INIT_LIST_HEAD(&pers->rings);
+	strscpy(pers->name, name);
+	pers->pages = pages;
+	pers->origin = origin;
+	pers->pid = task_tgid_nr(current);
+	pers->uid = current_uid();
+	get_task_comm(pers->comm, current);
+
+	if (perf_persistent_add_dir(pers, persistent_dir)) {
+		persistent_free(pers);
+		return ERR_PTR(-ENOMEM);
+	}
+	return pers;
+}
+
+static int ring_define_event(struct perf_persistent_ring *ring,
+			     const struct perf_persistent_def *def, int id)
+{
+	bool marker = id == PERF_PERSISTENT_MARKER;
+	struct perf_event_attr attr = {
+		.type		= marker ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
+		.size		= sizeof(attr),
+		.config		= marker ? PERF_COUNT_SW_USERSPACE_EVENT : id,
+		.sample_period	= 1,
+		.sample_type	= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID |
+				  PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+				  PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
+		.read_format	= PERF_FORMAT_ID | PERF_FORMAT_LOST,
+		.sample_id_all	= 1,
+		.use_clockid	= 1,
+		.clockid	= CLOCK_MONOTONIC,
+		.write_backward	= def->overwrite,
+	};
+	struct perf_event *event = perf_event_create_detached(&attr, ring->cpu);
+
+	if (IS_ERR(event))
+		return PTR_ERR(event);
+
+	if (!ring->rb) {
+		ring->rb = rb_alloc(def->pages, 0, ring->cpu,
+				    def->overwrite ? 0 : RING_BUFFER_WRITABLE);
+		if (!ring->rb) {
+			perf_event_release_kernel(event);
+			return -ENOMEM;
+		}
+		charge(ring->rb);
+	}
+
+	perf_mmap_attach(event, ring->rb);
+	__set_bit(ring->nr_events, &ring->enabled);
+	ring_add_event(ring, event);
+	return 0;
+}
+
+static int persistent_define_ring(struct perf_persistent *pers,
+				  const struct perf_persistent_def *def, int cpu)
+{
+	struct perf_persistent_ring *ring = ring_alloc(cpu);
+	unsigned int i;
+	int ret;
+
+	if (!ring)
+		return -ENOMEM;
+
+	list_add_tail(&ring->entry, &pers->rings);
+	for (i = 0; i < def->nr_events; i++) {
+		ret = ring_define_event(ring, def, def->events[i]);
+		if (ret)
+			return ret;
+	}
+	return perf_persistent_add_file(pers, ring) ? 0 : -ENOMEM;
+}
+
+/**
+ * perf_persistent_create - make a persistent event on every possible CPU
+ * @def: a definition with a valid name and at least one event
+ *
+ * Return: 0, or a negative error number with nothing created.
+ */
+int perf_persistent_create(const struct perf_persistent_def *def)
+{
+	struct perf_persistent_ring *ring;
+	struct perf_persistent *pers;
+	int cpu, ret;
+
+	guard(mutex)(&perf_persistent_lock);
+	if (persistent_find(def->name))
+		return -EEXIST;
+	if (!may_charge(def->pages, num_possible_cpus()))
+		return -ENOMEM;
+
+	pers = persistent_alloc(def->name, def->pages,
+				system_state < SYSTEM_RUNNING ? PERF_PERSISTENT_BOOT :
+								PERF_PERSISTENT_DEFINITION);
+	if (IS_ERR(pers))
+		return PTR_ERR(pers);
+
+	for_each_possible_cpu(cpu) {
+		ret = persistent_define_ring(pers, def, cpu);
+		if (ret) {
+			persistent_free(pers);
+			return ret;
+		}
+	}
+
+	guard(cpus_read_lock)();
+	list_add_tail(&pers->entry, &perf_persistent_list);
+	list_for_each_entry(ring, &pers->rings, entry)
+		ring_online(ring);
+	return 0;
+}
+
+/**
+ * perf_persistent_remove - stop a persistent event and take its name away
+ * @name: the event's name
+ *
+ * Each ring stays until its last descriptor and mapping are gone.
+ *
+ * Return: 0, or -ENOENT.
+ */
+int perf_persistent_remove(const char *name)
+{
+	struct perf_persistent_ring *ring;
+	struct perf_persistent *pers;
+
+	guard(mutex)(&perf_persistent_lock);
+	pers = persistent_find(name);
+	if (!pers)
+		return -ENOENT;
+
+	scoped_guard(cpus_read_lock) {
+		list_del(&pers->entry);
+		list_for_each_entry(ring, &pers->rings, entry)
+			ring_stop(ring);
+	}
+	persistent_free(pers);
+	return 0;
+}
+
+/* Called with ctx->mutex held, which keeps the group as it is. */
+static bool can_persist(struct perf_event *event)
+{
+	struct pmu *pmu = event->pmu;
+
+	if (event->group_leader != event || event->nr_siblings || event->attr.sigtrap)
+		return false;
+
+	/* An uncore PMU moves its events to another CPU when theirs goes. */
+	return pmu && pmu->task_ctx_nr != perf_invalid_context &&
+	       pmu->scope == PERF_PMU_SCOPE_NONE;
+}
+
+/* Moves the cost of the buffer from whoever mapped it to us. */
+static int adopt_buffer(struct perf_event *event, struct perf_buffer *rb)
+{
+	int ret;
+
+	guard(mutex)(&event->mmap_mutex);
+	guard(mutex)(&rb->aux_mutex);
+
+	/* A ring's owner comes first; it is the one that has it mapped. */
+	if (!rb->persistent && (rb_has_aux(rb) || !perf_event_is_mapped(event)))
+		return -EINVAL;
+
+	ret = perf_mmap_pin(event, rb);
+	if (!ret && !rb->persistent) {
+		perf_mmap_refund(rb);
+		charge(rb);
+	}
+	return ret;
+}
+
+/* The last step that can fail; after it, @pers and @ring are published. */
+static int adopt_event(struct perf_persistent *pers, struct perf_persistent_ring *ring,
+		       struct perf_event *event, struct perf_buffer *rb)
+{
+	struct perf_event_context *ctx;
+	int ret;
+
+	guard(cpus_read_lock)();
+	ctx = perf_event_ctx_lock(event);
+	ret = can_persist(event) ? adopt_buffer(event, rb) : -EINVAL;
+	if (!ret) {
+		if (!ring->rb) {
+			refcount_inc(&rb->refcount);
+			ring->rb = rb;
+			list_add_tail(&ring->entry, &pers->rings);
+		}
+		if (list_empty(&pers->entry))
+			list_add_tail(&pers->entry, &perf_persistent_list);
+
+		/* For the creator's file, which no longer owns the event. */
+		kref_get(&ring->ref);
+		ring->consumers++;
+		ring_add_event(ring, event);
+	}
+	perf_event_ctx_unlock(event, ctx);
+
+	/* An earlier hotplug may have left the event detached. */
+	if (!ret)
+		perf_event_install_detached(event, false);
+	return ret;
+}
+
+static int adopt_into(struct perf_persistent *pers, struct perf_event *event,
+		      struct perf_buffer *rb)
+{
+	struct perf_persistent_ring *ring;
+	struct dentry *file;
+	int ret;
+
+	if (pers->origin != PERF_PERSISTENT_IOCTL)
+		return -EEXIST;
+
+	list_for_each_entry(ring, &pers->rings, entry) {
+		if (ring->cpu != event->cpu)
+			continue;
+		if (ring->rb != rb)
+			return -EEXIST;
+		if (ring->nr_events == PERF_PERSISTENT_MAX_EVENTS)
+			return -E2BIG;
+		return adopt_event(pers, ring, event, rb);
+	}
+
+	if (rb->persistent)
+		return -EEXIST;
+	if (data_page_nr(rb) != pers->pages)
+		return -EINVAL;
+	if (!may_charge(pers->pages, 1))
+		return -ENOMEM;
+
+	ring = ring_alloc(event->cpu);
+	if (!ring)
+		return -ENOMEM;
+
+	file = perf_persistent_add_file(pers, ring);
+	ret = file ? adopt_event(pers, ring, event, rb) : -ENOMEM;
+	if (ret) {
+		tracefs_remove(file);
+		perf_persistent_ring_put(ring);
+	}
+	return ret;
+}
+
+static int adopt_as(const char *name, struct perf_event *event, struct perf_buffer *rb)
+{
+	struct perf_persistent *pers;
+	int ret;
+
+	/* A stranger could not find the oldest record of a forward overwrite ring. */
+	if (event->cpu < 0 || !rb->nr_pages || (rb->overwrite && !is_write_backward(event)))
+		return -EINVAL;
+
+	guard(mutex)(&perf_persistent_lock);
+	if (event->persistent)
+		return -EEXIST;
+
+	pers = persistent_find(name) ?:
+	       persistent_alloc(name, data_page_nr(rb), PERF_PERSISTENT_IOCTL);
+	if (IS_ERR(pers))
+		return PTR_ERR(pers);
+
+	ret = adopt_into(pers, event, rb);
+	if (list_empty(&pers->entry))
+		persistent_free(pers);
+	return ret;
+}
+
+int perf_persistent_adopt(struct perf_event *event, void __user *arg)
+{
+	struct perf_event_persist args;
+	struct perf_buffer *rb;
+	int ret;
+
+	if (!perfmon_capable())
+		return -EPERM;
+	if (copy_from_user(&args, arg, sizeof(args)))
+		return -EFAULT;
+	if (args.flags || !memchr(args.name, 0, sizeof(args.name)) ||
+	    !perf_persistent_name_valid(args.name))
+		return -EINVAL;
+
+	rb = ring_buffer_get(event);
+	if (!rb)
+		return -EINVAL;
+
+	ret = adopt_as(args.name, event, rb);
+	ring_buffer_put(rb);
+	if (ret)
+		return ret;
+
+	/* Out of the reach of PR_TASK_PERF_EVENTS_DISABLE. */
+	perf_remove_from_owner(event);
+	/* Whoever is polling already now polls as a consumer. */
+	wake_up_all(&event->waitq);
+	return 0;
+}
+
+static struct ctl_table persistent_sysctls[] = {
+	{
+		.procname	= "perf_event_persistent_kb",
+		.data		= &sysctl_perf_event_persistent_kb,
+		.maxlen		= sizeof(sysctl_perf_event_persistent_kb),
+		.mode		= 0644,
+		.proc_handler	= proc_dointvec_minmax,
+		.extra1		= SYSCTL_ZERO,
+	},
+};
+
+/**
+ * perf_persistent_init - allow persistent events to be made
+ * @dir: the tracefs directory in which they will appear
+ *
+ * Return: 0, or a negative error number.
+ */
+int __init perf_persistent_init(struct dentry *dir)
+{
+	/* A dynamic state comes up after perf's own, and goes down before it. */
+	int ret = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "perf/persistent:online",
+					    persistent_cpu_online, persistent_cpu_offline);
+
+	if (ret < 0)
+		return ret;
+
+	register_sysctl_init("kernel", persistent_sysctls);
+	persistent_dir = dir;
+	return 0;
+}

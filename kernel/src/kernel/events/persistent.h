@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _KERNEL_EVENTS_PERSISTENT_H
+#define _KERNEL_EVENTS_PERSISTENT_H
+
+#include <linux/kref.h>
+#include <linux/perf_event.h>
+#include <linux/perf_persistent.h>
+#include <linux/poll.h>
+
+#ifdef CONFIG_PERF_PERSISTENT
+
+/*
+ * Lock order:
+ *
+ *   perf_persistent_lock
+ *     cpus_read_lock()
+ *       perf_event_context::mutex
+ *         perf_event::mmap_mutex
+ *
+ * perf_persistent_lock protects both structures below, and is held while their
+ * tracefs files are created and removed. Whatever the CPU hotplug callbacks
+ * read is changed under cpus_read_lock() as well, so that they need no lock:
+ * the two lists, and a ring's events and enabled bits.
+ */
+extern struct mutex perf_persistent_lock;
+extern struct list_head perf_persistent_list;
+
+enum perf_persistent_origin {
+	PERF_PERSISTENT_BOOT,
+	PERF_PERSISTENT_DEFINITION,
+	PERF_PERSISTENT_IOCTL,
+};
+
+/* A name and its rings. It is freed as soon as it is removed. */
+struct perf_persistent {
+	struct list_head		entry;
+	struct list_head		rings;
+	char				name[sizeof_field(struct perf_event_persist, name)];
+	unsigned long			pages;
+	struct dentry			*dir;
+
+	enum perf_persistent_origin	origin;
+	pid_t				pid;
+	kuid_t				uid;
+	char				comm[TASK_COMM_LEN];
+};
+
+/*
+ * One CPU's ring. It owns its events, and pins the buffer as one mapping of
+ * each would. The name holds a reference, and so does each open file, which a
+ * mapping in turn keeps open.
+ */
+struct perf_persistent_ring {
+	struct kref			ref;
+	struct list_head		entry;
+	int				cpu;
+	struct perf_buffer		*rb;
+	bool				removed;
+	/* Files that may move the tail. Opening makes at most one. */
+	unsigned int			consumers;
+	/* The last head that poll reported to the creator. */
+	atomic64_t			creator_seen;
+
+	/* The first listener among the events; set once. */
+	struct perf_event		*listener;
+	/* Which events to enable when the CPU comes online. */
+	unsigned long			enabled;
+	unsigned int			nr_events;
+	struct perf_event		*events[PERF_PERSISTENT_MAX_EVENTS];
+};
+
+/* Removal sets this, and then disables the event under ctx->mutex. */
+static inline bool perf_persistent_removed(struct perf_event *event)
+{
+	return event->persistent && READ_ONCE(event->persistent->removed);
+}
+
+void perf_persistent_uncharge(struct perf_buffer *rb);
+void perf_persistent_ring_put(struct perf_persistent_ring *ring);
+
+/* persistent_file.c */
+extern const struct file_operations perf_persistent_fops;
+struct perf_event *perf_persistent_listener(struct file *file);
+
+/* persistent_dir.c */
+int perf_persistent_add_dir(struct perf_persistent *pers, struct dentry *parent);
+struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
+					struct perf_persistent_ring *ring);
+
+/* For the descriptor on which PERF_EVENT_IOC_PERSIST is called. */
+static inline bool is_persistent_event(struct perf_event *event)
+{
+	/* Pairs with the release in ring_add_event(). */
+	return smp_load_acquire(&event->persistent);
+}
+
+int perf_persistent_adopt(struct perf_event *event, void __user *arg);
+__poll_t perf_persistent_creator_poll(struct file *file, poll_table *wait);
+void perf_persistent_creator_release(struct perf_event *event);
+
+/* core.c */
+struct perf_event *perf_event_create_detached(struct perf_event_attr *attr, int cpu);
+void perf_event_install_detached(struct perf_event *event, bool enable);
+void perf_mmap_attach(struct perf_event *event, struct perf_buffer *rb);
+int perf_mmap_pin(struct perf_event *event, struct perf_buffer *rb);
+
+#else /* !CONFIG_PERF_PERSISTENT */
+
+static inline bool perf_persistent_removed(struct perf_event *event)
+{
+	return false;
+}
+
+static inline void perf_persistent_uncharge(struct perf_buffer *rb) { }
+
+static inline struct perf_event *perf_persistent_listener(struct file *file)
+{
+	return ERR_PTR(-EBADF);
+}
+
+static inline bool is_persistent_event(struct perf_event *event)
+{
+	return false;
+}
+
+static inline int perf_persistent_adopt(struct perf_event *event, void __user *arg)
+{
+	return -ENOTTY;
+}
+
+static inline __poll_t perf_persistent_creator_poll(struct file *file, poll_table *wait)
+{
+	return 0;
+}
+
+static inline void perf_persistent_creator_release(struct perf_event *event) { }
+
+#endif /* CONFIG_PERF_PERSISTENT */
+#endif /* _KERNEL_EVENTS_PERSISTENT_H */

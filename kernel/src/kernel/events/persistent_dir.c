@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * persistent/NAME/: what a stranger needs to decode the rings and judge them.
+ */
+
+#include <linux/perf_event.h>
+#include <linux/seq_file.h>
+#include <linux/trace_events.h>
+#include <linux/tracefs.h>
+
+#include "internal.h"
+#include "marker.h"
+#include "persistent.h"
+
+static void show_event_name(struct seq_file *m, struct perf_event *event)
+{
+	if (is_marker_event(event))
+		seq_puts(m, "marker");
+	else if (event->attr.type == PERF_TYPE_TRACEPOINT)
+		seq_printf(m, "%s:%s", event->tp_event->class->system,
+			   trace_event_name(event->tp_event));
+	else
+		seq_printf(m, "pmu%u/%#llx/", event->orig_type, event->attr.config);
+}
+
+static void show_pages(struct seq_file *m, struct perf_persistent *pers)
+{
+	seq_printf(m, "%lu\n", pers->pages);
+}
+
+static void show_creator(struct seq_file *m, struct perf_persistent *pers)
+{
+	static const char * const origins[] = {
+		[PERF_PERSISTENT_BOOT]		= "boot",
+		[PERF_PERSISTENT_DEFINITION]	= "definition",
+		[PERF_PERSISTENT_IOCTL]		= "ioctl",
+	};
+
+	seq_printf(m, "origin=%s pid=%d uid=%u comm=", origins[pers->origin],
+		   pers->pid, from_kuid_munged(seq_user_ns(m), pers->uid));
+	seq_escape_str(m, pers->comm, ESCAPE_HEX | ESCAPE_NAP | ESCAPE_APPEND, " \\");
+	seq_putc(m, '\n');
+}
+
+static void show_rings(struct seq_file *m, struct perf_persistent *pers)
+{
+	struct perf_persistent_ring *ring;
+
+	list_for_each_entry(ring, &pers->rings, entry) {
+		struct perf_buffer *rb = ring->rb;
+		unsigned int i;
+		u64 lost = 0;
+
+		for (i = 0; i < ring->nr_events; i++)
+			lost += atomic64_read(&ring->events[i]->lost_samples);
+
+		seq_printf(m, "cpu=%d online=%d backward=%d overwrite=%d paused=%d consumer=%d",
+			   ring->cpu, cpu_online(ring->cpu), is_write_backward(ring->events[0]),
+			   rb->overwrite, READ_ONCE(rb->paused), !!ring->consumers);
+		seq_printf(m, " head=%llu tail=%llu lost=%llu\n",
+			   READ_ONCE(rb->user_page->data_head),
+			   READ_ONCE(rb->user_page->data_tail), lost);
+	}
+}
+
+static void show_event(struct seq_file *m, struct perf_event *event)
+{
+	struct perf_event_attr attr = event->attr;
+	unsigned int i;
+
+	/* The core moves the software clocks to PMUs that have no fixed type. */
+	if (!is_marker_event(event))
+		attr.type = event->orig_type;
+	attr.size = sizeof(attr);
+
+	seq_printf(m, "cpu=%d id=%llu lost=%llu name=", event->cpu, event->id,
+		   (u64)atomic64_read(&event->lost_samples));
+	show_event_name(m, event);
+	seq_puts(m, " attr=");
+	for (i = 0; i < sizeof(attr); i++)
+		seq_printf(m, "%02x", ((u8 *)&attr)[i]);
+	seq_putc(m, '\n');
+}
+
+static void show_events(struct seq_file *m, struct perf_persistent *pers)
+{
+	struct perf_persistent_ring *ring;
+	unsigned int i;
+
+	list_for_each_entry(ring, &pers->rings, entry) {
+		for (i = 0; i < ring->nr_events; i++)
+			show_event(m, ring->events[i]);
+	}
+}
+
+static const struct info_file {
+	const char *name;
+	void (*show)(struct seq_file *m, struct perf_persistent *pers);
+} info_files[] = {
+	{ "pages", show_pages },
+	{ "creator", show_creator },
+	{ "rings", show_rings },
+	{ "events", show_events },
+};
+
+static int info_show(struct seq_file *m, void *v)
+{
+	const struct info_file *info = m->private;
+	struct dentry *dentry = file_dentry(m->file);
+	struct perf_persistent *pers;
+
+	/* The file may have been open since before its event was removed. */
+	guard(mutex)(&perf_persistent_lock);
+	list_for_each_entry(pers, &perf_persistent_list, entry) {
+		if (pers->dir == dentry->d_parent) {
+			info->show(m, pers);
+			return 0;
+		}
+	}
+	return -ENODEV;
+}
+DEFINE_SHOW_ATTRIBUTE(info);
+
+/* On failure the caller removes whatever was made of pers->dir. */
+int perf_persistent_add_dir(struct perf_persistent *pers, struct dentry *parent)
+{
+	const struct info_file *info;
+
+	pers->dir = tracefs_create_dir(pers->name, parent);
+	if (!pers->dir)
+		return -ENOMEM;
+
+	for (info = info_files; info < info_files + ARRAY_SIZE(info_files); info++) {
+		if (!tracefs_create_file(info->name, 0440, pers->dir, (void *)info, &info_fops))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
+					struct perf_persistent_ring *ring)
+{
+	char name[sizeof("cpu-2147483648")];
+
+	snprintf(name, sizeof(name), "cpu%d", ring->cpu);
+
+	/* A ring may hold user stacks, so mounting with gid= must not open it. */
+	return tracefs_create_file(name, 0600, pers->dir, ring, &perf_persistent_fops);
+}
+
+/**
+ * perf_persistent_show_all - list the persistent events, as definitions
+ * @m: where to print them
+ */
+void perf_persistent_show_all(struct seq_file *m)
+{
+	struct perf_persistent_ring *ring;
+	struct perf_persistent *pers;
+	unsigned int i;
+
+	guard(mutex)(&perf_persistent_lock);
+	list_for_each_entry(pers, &perf_persistent_list, entry) {
+		ring = list_first_entry(&pers->rings, typeof(*ring), entry);
+
+		seq_puts(m, pers->name);
+		for (i = 0; i < ring->nr_events; i++) {
+			seq_putc(m, i ? '+' : '=');
+			show_event_name(m, ring->events[i]);
+		}
+		seq_printf(m, ",pages=%lu%s\n", pers->pages,
+			   ring->rb->overwrite ? ",overwrite" : "");
+	}
+}
+
+static bool records_tracepoint(struct perf_persistent *pers, int tracepoint)
+{
+	struct perf_persistent_ring *ring;
+	unsigned int i;
+
+	list_for_each_entry(ring, &pers->rings, entry) {
+		for (i = 0; i < ring->nr_events; i++) {
+			struct perf_event_attr *attr = &ring->events[i]->attr;
+
+			if (attr->type == PERF_TYPE_TRACEPOINT && attr->config == tracepoint)
+				return true;
+		}
+	}
+	return false;
+}
+
+/**
+ * perf_persistent_show_users - name the persistent events that record a tracepoint
+ * @m: where to print them
+ * @tracepoint: the tracepoint's id
+ */
+void perf_persistent_show_users(struct seq_file *m, int tracepoint)
+{
+	struct perf_persistent *pers;
+
+	guard(mutex)(&perf_persistent_lock);
+	list_for_each_entry(pers, &perf_persistent_list, entry) {
+		if (records_tracepoint(pers, tracepoint))
+			seq_printf(m, "%s\n", pers->name);
+	}
+}

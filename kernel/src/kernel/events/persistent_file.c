@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * persistent/NAME/cpuN: a descriptor for one persistent ring.
+ *
+ * It has its own file operations rather than perf_fops. That is what keeps it
+ * from being a group leader, an output target or a BPF target, any of which
+ * would let a mere reader write to the ring.
+ */
+
+#include <linux/capability.h>
+#include <linux/cpu.h>
+#include <linux/mm.h>
+#include <linux/perf_event.h>
+#include <linux/security.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+#include "marker.h"
+#include "persistent.h"
+
+struct persistent_reader {
+	struct perf_persistent_ring	*ring;
+	/* The last head that poll reported. */
+	atomic64_t			seen;
+};
+
+static struct perf_persistent_ring *ring_of(struct file *file)
+{
+	struct persistent_reader *reader = file->private_data;
+
+	return reader->ring;
+}
+
+static bool is_consumer(struct file *file)
+{
+	return file->f_mode & FMODE_WRITE;
+}
+
+static int persistent_open(struct inode *inode, struct file *file)
+{
+	struct perf_persistent_ring *ring = inode->i_private;
+	struct persistent_reader *reader;
+
+	if (!(file->f_mode & FMODE_READ))
+		return -EINVAL;
+
+	/* The ring lives for at least as long as its file is linked. */
+	guard(mutex)(&perf_persistent_lock);
+	if (d_unlinked(file_dentry(file)))
+		return -ENODEV;
+	if (is_consumer(file) && ring->consumers)
+		return -EBUSY;
+
+	reader = kzalloc(sizeof(*reader), GFP_KERNEL_ACCOUNT);
+	if (!reader)
+		return -ENOMEM;
+
+	kref_get(&ring->ref);
+	ring->consumers += is_consumer(file);
+	reader->ring = ring;
+	file->private_data = reader;
+	file->f_mode |= FMODE_NOWAIT;
+	return stream_open(inode, file);
+}
+
+/* A consumer that dies must not leave the ring unusable for the next one. */
+static void consumer_leave(struct perf_persistent_ring *ring)
+{
+	guard(mutex)(&perf_persistent_lock);
+	if (--ring->consumers || ring->removed)
+		return;
+
+	rb_toggle_paused(ring->rb, false);
+	if (ring->listener)
+		perf_marker_ioctl(ring->listener, PERF_EVENT_IOC_SET_MARKER_TYPE, 0);
+}
+
+static int persistent_release(struct inode *inode, struct file *file)
+{
+	struct perf_persistent_ring *ring = ring_of(file);
+
+	if (is_consumer(file))
+		consumer_leave(ring);
+	perf_persistent_ring_put(ring);
+	kfree(file->private_data);
+	return 0;
+}
+
+static ssize_t persistent_read(struct file *file, char __user *buf, size_t count,
+			       loff_t *ppos)
+{
+	return perf_event_read_user(ring_of(file)->events[0], buf, count);
+}
+
+static __poll_t ring_poll(struct perf_persistent_ring *ring, bool consumer,
+			  atomic64_t *seen, struct file *file, poll_table *wait)
+{
+	struct perf_event_mmap_page *page = ring->rb->user_page;
+	__poll_t events = 0;
+	bool readable;
+	u64 head;
+
+	poll_wait(file, &ring->events[0]->waitq, wait);
+
+	/* Read before the head: nothing is written after the removal. */
+	if (READ_ONCE(ring->removed))
+		events |= EPOLLHUP;
+	/* Even if it is readable, since an edge-triggered epoll will not ask again. */
+	ring_buffer_wake_on_next(ring->rb, ring->cpu);
+
+	head = READ_ONCE(page->data_head);
+	if (consumer && !ring->rb->overwrite)
+		readable = head != READ_ONCE(page->data_tail);
+	else
+		readable = head != atomic64_xchg(seen, head);
+
+	return readable ? events | EPOLLIN | EPOLLRDNORM : events;
+}
+
+static __poll_t persistent_poll(struct file *file, poll_table *wait)
+{
+	struct persistent_reader *reader = file->private_data;
+
+	return ring_poll(reader->ring, is_consumer(file), &reader->seen, file, wait);
+}
+
+static vm_fault_t persistent_fault(struct vm_fault *vmf)
+{
+	struct perf_buffer *rb = ring_of(vmf->vma->vm_file)->rb;
+	struct page *page = perf_mmap_to_page(rb, vmf->pgoff);
+
+	if (!page)
+		return VM_FAULT_SIGBUS;
+
+	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
+}
+
+/* Having this makes every page start read-only. Only the first may change. */
+static vm_fault_t persistent_pfn_mkwrite(struct vm_fault *vmf)
+{
+	return vmf->pgoff ? VM_FAULT_SIGBUS : 0;
+}
+
+static const struct vm_operations_struct persistent_vm_ops = {
+	.fault		= persistent_fault,
+	.pfn_mkwrite	= persistent_pfn_mkwrite,
+};
+
+/* The file keeps the buffer pinned and charged, so there is nothing to count. */
+static int persistent_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	struct perf_persistent_ring *ring = ring_of(file);
+	int ret = security_perf_event_read(ring->events[0]);
+
+	if (ret)
+		return ret;
+
+	/* MAP_SHARED of a read-only file has neither VM_SHARED nor VM_MAYWRITE. */
+	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_pgoff ||
+	    vma_pages(vma) != data_page_nr(ring->rb) + 1)
+		return -EINVAL;
+
+	vm_flags_set(vma, VM_PFNMAP | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+	vma->vm_ops = &persistent_vm_ops;
+	return 0;
+}
+
+static int ring_enable(struct perf_persistent_ring *ring, unsigned int cmd)
+{
+	unsigned int i;
+	int ret = 0;
+
+	guard(mutex)(&perf_persistent_lock);
+	guard(cpus_read_lock)();
+	if (ring->removed)
+		return -ENODEV;
+
+	for (i = 0; i < ring->nr_events && !ret; i++) {
+		ret = perf_event_ioctl(ring->events[i], cmd, 0);
+		/* That does nothing while the CPU is offline. */
+		if (!ret)
+			__assign_bit(i, &ring->enabled, cmd == PERF_EVENT_IOC_ENABLE);
+	}
+	return ret;
+}
+
+static bool ioctl_allowed(struct file *file, unsigned int cmd)
+{
+	switch (cmd) {
+	case PERF_EVENT_IOC_ID:
+		return true;
+	case PERF_EVENT_IOC_PAUSE_OUTPUT:
+	case PERF_EVENT_IOC_MARKER:
+	case PERF_EVENT_IOC_SET_MARKER_TYPE:
+		return is_consumer(file);
+	case PERF_EVENT_IOC_ENABLE:
+	case PERF_EVENT_IOC_DISABLE:
+	case PERF_EVENT_IOC_SET_FILTER:
+	case PERF_EVENT_IOC_ENABLE_UEVENT:
+	case PERF_EVENT_IOC_DISABLE_UEVENT:
+		return is_consumer(file) && perfmon_capable();
+	default:
+		return false;
+	}
+}
+
+static long persistent_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
+{
+	struct perf_persistent_ring *ring = ring_of(file);
+	struct perf_event *event = ring->events[0];
+	int ret;
+
+	if (!ioctl_allowed(file, cmd))
+		return -EPERM;
+
+	switch (cmd) {
+	case PERF_EVENT_IOC_MARKER:
+	case PERF_EVENT_IOC_SET_MARKER_TYPE:
+	case PERF_EVENT_IOC_ENABLE_UEVENT:
+	case PERF_EVENT_IOC_DISABLE_UEVENT:
+		event = READ_ONCE(ring->listener) ?: event;
+		break;
+	case PERF_EVENT_IOC_ENABLE:
+	case PERF_EVENT_IOC_DISABLE:
+		ret = security_perf_event_write(event);
+		return ret ?: ring_enable(ring, cmd);
+	}
+
+	return perf_event_user_ioctl(event, cmd, arg);
+}
+
+#ifdef CONFIG_COMPAT
+static long persistent_compat_ioctl(struct file *file, unsigned int cmd,
+				    unsigned long arg)
+{
+	return persistent_ioctl(file, perf_compat_cmd(cmd), arg);
+}
+#endif
+
+const struct file_operations perf_persistent_fops = {
+	.open		= persistent_open,
+	.release	= persistent_release,
+	.read		= persistent_read,
+	.poll		= persistent_poll,
+	.mmap		= persistent_mmap,
+	.unlocked_ioctl	= persistent_ioctl,
+#ifdef CONFIG_COMPAT
+	.compat_ioctl	= persistent_compat_ioctl,
+#endif
+#ifdef CONFIG_PERF_MARKERS
+	.write		= perf_marker_write,
+	.write_iter	= perf_marker_write_iter,
+	.uring_cmd	= perf_marker_uring_cmd,
+	.fop_flags	= FOP_BUFFER_WASYNC,
+#endif
+};
+
+/* The event to which markers that are sent through @file go. */
+struct perf_event *perf_persistent_listener(struct file *file)
+{
+	if (file->f_op != &perf_persistent_fops)
+		return ERR_PTR(-EBADF);
+	if (!is_consumer(file))
+		return ERR_PTR(-EPERM);
+
+	return READ_ONCE(ring_of(file)->listener) ?: ERR_PTR(-EINVAL);
+}
+
+__poll_t perf_persistent_creator_poll(struct file *file, poll_table *wait)
+{
+	struct perf_event *event = file->private_data;
+	struct perf_persistent_ring *ring = event->persistent;
+
+	return ring_poll(ring, true, &ring->creator_seen, file, wait);
+}
+
+void perf_persistent_creator_release(struct perf_event *event)
+{
+	struct perf_persistent_ring *ring = event->persistent;
+
+	consumer_leave(ring);
+	perf_persistent_ring_put(ring);
+}
