@@ -2,10 +2,46 @@
 LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.cpp))
 LIB_LDLIBS := -lpfm
 
-$(LIB_OBJECTS): EXTRA_FLAGS += -fPIC
+$(LIB_OBJECTS): EXTRA_FLAGS += -fPIC -fvisibility=hidden -ffunction-sections
 
 $(LIB_A): $(LIB_OBJECTS)
 	$(call say,AR)
 	$(Q)rm -f $@.tmp && $(AR) rcs $@.tmp $^ && mv $@.tmp $@
+
+LIB_VERSION := 1.0.0
+LIB_SONAME := libperfrecord.so.$(firstword $(subst ., ,$(LIB_VERSION)))
+LIB_SO := $(B)/lib/libperfrecord.so.$(LIB_VERSION)
+# What implements the C ABI. The linker takes only what that needs from the archive.
+LIB_ABI_OBJECTS := $(call objects,$(wildcard lib/marker/*.cpp lib/record/*.cpp lib/counter/*.cpp))
+
+# nodelete: the recorder's thread and a counter's thread-exit hook outlive dlclose().
+$(LIB_SO): $(LIB_A) lib/libperfrecord.map
+	$(call say,LD)
+	$(Q)$(CXX) -shared $(ALL_LDFLAGS) -Wl,-soname,$(LIB_SONAME),--version-script=lib/libperfrecord.map \
+		-Wl,--gc-sections,--as-needed,-z,nodelete,-z,now $(if $(SANITIZE),,-Wl$(comma)--no-undefined) \
+		$(LIB_ABI_OBJECTS) $(LIB_A) $(LIB_LDLIBS) $(finish)
+	$(Q)ln -sf $(@F) $(@D)/$(LIB_SONAME) && ln -sf $(LIB_SONAME) $(@D)/libperfrecord.so
+
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+.PHONY: lib install-lib
+lib: $(LIB_A) $(LIB_SO) ## build libperfrecord, static and shared; needs no kernel tree
+	@:
+
+# $(call pc_path,DIR) is absolute, with its spaces escaped as pkg-config wants them.
+pc_path = "$$(realpath -ms -- "$1" | sed 's/ /\\ /g')"
+
+install-lib: lib ## install only the library under PREFIX (also DESTDIR, LIBDIR, INCLUDEDIR)
+	$(Q)install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
+	$(Q)install -m 644 lib/include/*.h uapi/perf_marker_abi.h "$(DESTDIR)$(INCLUDEDIR)"
+	$(Q)install -m 644 $(LIB_A) "$(DESTDIR)$(LIBDIR)"
+	$(Q)install -m 755 $(LIB_SO) "$(DESTDIR)$(LIBDIR)"
+	$(Q)cp -Pf $(B)/lib/$(LIB_SONAME) $(B)/lib/libperfrecord.so "$(DESTDIR)$(LIBDIR)"
+	$(Q){ printf 'prefix=%s\nlibdir=%s\nincludedir=%s\n\nVersion: $(LIB_VERSION)\n' \
+		$(call pc_path,$(PREFIX)) $(call pc_path,$(LIBDIR)) $(call pc_path,$(INCLUDEDIR)); \
+		grep -v '^#' lib/perfrecord.pc.in; } | \
+		install -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/perfrecord.pc"
+INSTALLS += install-lib
 
 include mk/libperf.mk

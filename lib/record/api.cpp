@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+// perf_record.h, and what a recording does at fork() and at exit.
+#include <perf_record.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdlib>
+#include <cstring>
+
+#include "api/guard.hpp"
+#include "core/text.hpp"
+#include "record/recording.hpp"
+
+using namespace perfrecord;
+using core::Error;
+
+struct perf_record {
+  explicit perf_record(const perf_record_options* options)
+      : recording(record::read_settings(options)) {}
+
+  record::Recording recording;
+  // The pid covers forks that bypass pthread_atfork(); the flag, a child in a new pid namespace.
+  const pid_t pid = getpid();
+  bool inherited = false;
+
+  [[nodiscard]] bool is_ours() const { return !inherited && pid == getpid(); }
+};
+
+namespace {
+
+thread_local api::Message last_error;
+
+// Held while a recording's descriptors are opened or closed, and across fork().
+std::mutex lifecycle;
+// A second recording's thread would inherit the first one's events, so there is only one.
+perf_record* unfinished;
+// The last handle that could not be freed. Leak checkers see that it is kept on purpose.
+std::atomic<perf_record*> kept;
+
+// A cancelled wait would unwind through the C ABI with the thread half started or half joined.
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+template <typename Action>
+int with_recording(perf_record* handle, Action&& action) {
+  const NoCancel no_cancel;
+  // The message of the init that returned null is the one that helps.
+  if (!handle && last_error.text[0]) return -(errno = EINVAL);
+  return api::guard(last_error, [&] {
+    if (!handle) throw Error(EINVAL, "the handle is null; check what perf_record_init() returns");
+    if (!handle->is_ours()) {
+      throw Error(ECHILD, "the recording is the parent process's; call perf_record_init() again");
+    }
+    action(handle->recording);
+  });
+}
+
+void finish_at_exit() {
+  const std::lock_guard lock(lifecycle);
+  perf_record* const handle = std::exchange(unfinished, nullptr);
+  if (!handle || !handle->is_ours()) return;
+  // Nobody is left to return these to.
+  if (with_recording(handle, [](record::Recording& recording) { recording.finish(); })) {
+    fprintf(stderr, "perf_record: %s\n", core::escape(last_error.text).c_str());
+  }
+  if (const uint64_t lost = handle->recording.stats().lost) {
+    fprintf(stderr, "perf_record: %" PRIu64 " records were lost; raise PERF_RECORD_RING_SIZE\n",
+            lost);
+  }
+  kept = handle;
+}
+
+void after_fork_in_child() {
+  if (perf_record* const handle = std::exchange(unfinished, nullptr);
+      handle && !handle->inherited) {
+    handle->inherited = true;
+    handle->recording.close_descriptors();
+    kept = handle;
+  }
+  lifecycle.unlock();
+}
+
+void install_hooks() {
+  static const bool installed = pthread_atfork([] { lifecycle.lock(); }, [] { lifecycle.unlock(); },
+                                               after_fork_in_child) == 0 &&
+                                atexit(finish_at_exit) == 0;
+  if (!installed) throw std::bad_alloc();
+}
+
+}  // namespace
+
+perf_record* perf_record_init() {
+  return perf_record_init_with(nullptr);
+}
+
+perf_record* perf_record_init_with(const perf_record_options* options) {
+  const NoCancel no_cancel;
+  perf_record* handle = nullptr;
+  api::guard(last_error, [&] {
+    install_hooks();
+    const std::lock_guard lock(lifecycle);
+    if (unfinished && unfinished->is_ours()) {
+      throw Error(EBUSY, "this process is being recorded already; finish that recording first");
+    }
+    unfinished = handle = new perf_record(options);
+  });
+  return handle;
+}
+
+int perf_record_start(perf_record* handle) {
+  return with_recording(handle, [](record::Recording& recording) { recording.set_sampling(true); });
+}
+
+int perf_record_stop(perf_record* handle) {
+  return with_recording(handle,
+                        [](record::Recording& recording) { recording.set_sampling(false); });
+}
+
+int perf_record_flush(perf_record* handle) {
+  return with_recording(handle, [](record::Recording& recording) { recording.flush(); });
+}
+
+int perf_record_finish(perf_record* handle) {
+  return with_recording(handle, [&](record::Recording& recording) {
+    const std::lock_guard lock(lifecycle);
+    if (unfinished == handle) unfinished = nullptr;
+    recording.finish();
+  });
+}
+
+int perf_record_close(perf_record* handle) {
+  const int result = perf_record_finish(handle);
+  if (!handle) return result;
+  const api::KeepErrno keep;
+  if (handle->is_ours() && handle->recording.may_be_destroyed()) {
+    delete handle;
+  } else {
+    kept = handle;
+  }
+  return result;
+}
+
+int perf_record_get_stats(perf_record* handle, perf_record_stats* stats) {
+  return with_recording(handle, [&](record::Recording& recording) {
+    if (!stats || stats->size < sizeof stats->size || stats->size > 4096) {
+      throw Error(EINVAL, "bad stats.size; set it to sizeof(struct perf_record_stats)");
+    }
+    perf_record_stats now = recording.stats();
+    now.size = stats->size;
+    memset(stats, 0, now.size);
+    memcpy(stats, &now, std::min(now.size, sizeof now));
+  });
+}
+
+const char* perf_record_notes(const perf_record* handle) {
+  return handle ? handle->recording.settings().notes.c_str() : "";
+}
+
+const char* perf_record_error() {
+  return last_error.text;
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "record/settings.hpp"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cinttypes>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+
+namespace perfrecord::record {
+namespace {
+
+using core::Error;
+using core::strf;
+
+constexpr uint64_t kDefaultFreq = 1000;
+constexpr uint64_t kMaxRing = 1 << 30;
+constexpr uint64_t kMaxStack = 65528;
+
+// One setting as the user gave it. The text is empty if they did not.
+struct Given {
+  std::string source;
+  std::string text;
+
+  explicit operator bool() const { return !text.empty(); }
+  [[noreturn]] void refuse(const std::string& cure) const {
+    throw Error(EINVAL, source + " is " + events::quote(text) + "; " + cure);
+  }
+};
+
+Given given(const char* field, const char* option, const char* variable) {
+  if (option && *option) return {std::string("options.") + field, option};
+  // A setuid program must not write where its caller says.
+  const char* const text = secure_getenv(variable);
+  return {variable, std::string(events::trim(text ? text : ""))};
+}
+
+Given given(const char* field, uint64_t option, const char* variable) {
+  return given(field, option ? std::to_string(option).c_str() : nullptr, variable);
+}
+
+bool is(std::string_view text, std::initializer_list<std::string_view> words) {
+  text = events::trim(text);
+  return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
+    return word.size() == text.size() && strncasecmp(word.data(), text.data(), word.size()) == 0;
+  });
+}
+
+// A number from 1 to `limit`. If `bytes`, it may end in a unit.
+std::optional<uint64_t> parse_number(std::string_view text, uint64_t limit, bool bytes = false) {
+  text = events::trim(text);
+  uint64_t number = 0;
+  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr -
+                     text.data());
+  unsigned shift = 0;
+  if (is(text, {"k", "kb", "kib"})) shift = 10;
+  if (is(text, {"m", "mb", "mib"})) shift = 20;
+  if (is(text, {"g", "gb", "gib"})) shift = 30;
+  if (!number || number > limit >> shift || (!text.empty() && !(bytes && shift))) return {};
+  return number << shift;
+}
+
+perf_record_options copy_options(const perf_record_options* options) {
+  perf_record_options copy{};
+  if (!options) return copy;
+  // The first release's struct ended with ring_size.
+  constexpr size_t kFirstSize = offsetof(perf_record_options, ring_size) + sizeof(uint64_t);
+  if (options->size < kFirstSize || options->size > 4096) {
+    throw Error(EINVAL, strf("options.size is %zu; set it to sizeof(struct perf_record_options)",
+                             options->size));
+  }
+  const std::string_view bytes(reinterpret_cast<const char*>(options), options->size);
+  if (bytes.find_first_not_of('\0', sizeof copy) != std::string_view::npos) {
+    throw Error(E2BIG, "options.size: a field is set that this libperfrecord lacks; upgrade it");
+  }
+  memcpy(&copy, options, std::min(sizeof copy, options->size));
+  return copy;
+}
+
+std::string expand_output(const Given& output) {
+  if (!output) return "perf.data";
+  if (output.text == "-") output.refuse("a recording cannot go to a pipe; name a file");
+  std::string path;
+  for (size_t i = 0; i < output.text.size(); ++i) {
+    const bool percent = output.text[i] == '%';
+    const char next = output.text[i + 1];
+    path += percent && next == 'p' ? std::to_string(getpid()) : output.text.substr(i, 1);
+    if (percent && (next == 'p' || next == '%')) ++i;
+  }
+  return path;
+}
+
+uint64_t max_sample_rate() {
+  const char* const path = "/proc/sys/kernel/perf_event_max_sample_rate";
+  if (access(path, R_OK)) return INT32_MAX;
+  return parse_number(core::read_file(path), INT32_MAX).value_or(1);
+}
+
+void set_rate(Settings& settings, const perf_record_options& options) {
+  Given freq = given("freq", options.freq, "PERF_RECORD_FREQ");
+  Given period = given("period", options.period, "PERF_RECORD_PERIOD");
+  // Either option overrides both variables.
+  if (options.period && !options.freq) freq.text.clear();
+  if (options.freq && !options.period) period.text.clear();
+  if (freq && period) period.refuse(freq.source + " is set too; choose one of them");
+  if (period) {
+    settings.period = parse_number(period.text, INT64_MAX).value_or(0);
+    if (!settings.period) period.refuse("give a whole number of events, 1 or more");
+    return;
+  }
+  const uint64_t limit = max_sample_rate();
+  settings.freq = freq ? parse_number(freq.text, limit).value_or(0) : std::min(kDefaultFreq, limit);
+  if (!settings.freq) {
+    freq.refuse(strf("give a whole number from 1 to %" PRIu64
+                     ", which is kernel.perf_event_max_sample_rate",
+                     limit));
+  }
+  if (!freq && settings.freq < kDefaultFreq) {
+    settings.notes += strf(
+        "sampling at %" PRIu64 " Hz: kernel.perf_event_max_sample_rate allows no more\n", limit);
+  }
+}
+
+void set_call_graph(Settings& settings, const Given& graph) {
+  const std::string_view text = graph.text;
+  const size_t comma = text.find(',');
+  if (!graph || is(text, {"none", "no", "off", "0"})) return;
+  if (is(text, {"fp", "yes", "on", "1"})) {
+    settings.call_graph = CallGraph::kFramePointers;
+    return;
+  }
+  if (!is(text.substr(0, comma), {"dwarf"})) graph.refuse("use none, fp, dwarf or dwarf,BYTES");
+  const auto bytes =
+      comma == text.npos ? 8192 : parse_number(text.substr(comma + 1), kMaxStack, true);
+  if (!bytes) graph.refuse(strf("a stack dump has 1 to %" PRIu64 " bytes", kMaxStack));
+  settings.call_graph = CallGraph::kDwarf;
+  settings.stack_bytes = (*bytes + 7) / 8 * 8;
+}
+
+void set_ring(Settings& settings, const Given& ring) {
+  const uint64_t usual = settings.call_graph == CallGraph::kDwarf ? 4 << 20 : 512 << 10;
+  const auto bytes = ring ? parse_number(ring.text, kMaxRing, true) : usual;
+  if (!bytes) ring.refuse("give a size in bytes up to 1G, such as 512K or 4M");
+  settings.ring_pages = std::bit_ceil((*bytes + core::page_size() - 1) / core::page_size());
+  if (settings.ring_pages * core::page_size() <= settings.stack_bytes) {
+    ring.refuse(strf("that cannot hold one stack dump of %u bytes", settings.stack_bytes));
+  }
+}
+
+}  // namespace
+
+Settings read_settings(const perf_record_options* user_options) {
+  const perf_record_options options = copy_options(user_options);
+  Settings settings;
+
+  const Given output = given("output", options.output, "PERF_RECORD_OUTPUT");
+  settings.output_source = output.source;
+  settings.output = expand_output(output);
+
+  const Given names = given("events", options.events, "PERF_RECORD_EVENTS");
+  settings.events_source = names.source;
+  if (names) {
+    settings.events =
+        blame(names.source, [&] { return events::parse(names.text, PERF_RECORD_EVENTS_MAX); });
+  } else {
+    settings.events = {
+        {"cycles", events::plain_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES)}};
+  }
+
+  const Given markers = given("markers", options.markers, "PERF_RECORD_MARKERS");
+  settings.markers = !is(markers.text, {"off", "no", "0"});
+  if (markers && settings.markers && !is(markers.text, {"on", "yes", "1"})) {
+    markers.refuse("use on or off");
+  }
+
+  set_rate(settings, options);
+  set_call_graph(settings, given("call_graph", options.call_graph, "PERF_RECORD_CALL_GRAPH"));
+  set_ring(settings, given("ring_size", options.ring_size, "PERF_RECORD_RING_SIZE"));
+  return settings;
+}
+
+}  // namespace perfrecord::record
