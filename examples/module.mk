@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: MIT
+# examples/NAME.c or .cpp becomes example-NAME. They use the shared library, as most programs will.
+EXAMPLE_SOURCES := $(wildcard examples/*.c examples/*.cpp)
+EXAMPLES := $(patsubst examples/%,$(B)/bin/example-%,$(basename $(EXAMPLE_SOURCES)))
+
+$(EXAMPLES): $(B)/bin/example-%: $(B)/obj/examples/%.o $(LIB_SO)
+	$(call say,LD)
+	$(Q)$(CXX) $(ALL_LDFLAGS) $^ -Wl,-rpath,'$$ORIGIN/../lib' $(finish)
+
+.PHONY: examples
+examples: $(EXAMPLES) ## build the library's examples
+	@:
+PROGRAMS += $(EXAMPLES)
