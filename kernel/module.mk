@@ -11,3 +11,7 @@ check-exports: ## check that the exported files match the series
 
 $(KTREE)/Makefile:
 	@kernel/deps base && kernel/tree >/dev/null
+
+.PHONY: print-tree
+print-tree: $(KTREE)/Makefile
+	@echo $(KTREE)

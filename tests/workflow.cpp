@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+// The scripts that get, patch and export a kernel tree, on a miniature tree and series.
+#include <filesystem>
+
+#include "harness/harness.hpp"
+
+using harness::Output;
+using harness::shell;
+using namespace perfrecord::core;
+
+namespace {
+
+std::string ok(const std::string& command) {
+  const Output got = shell(command);
+  if (got.status) FAIL(command + " failed:\n" + got.err);
+  return got.out;
+}
+
+void refused(const std::string& command, std::string_view reason) {
+  const Output got = shell(command);
+  CHECK_NE(got.status, 0);
+  CHECK_CONTAINS(got.err, reason);
+}
+
+// Leaves a git tree in linux/, a mirror that has its tarball, and a project with two patches.
+void set_up() {
+  const std::string here = std::filesystem::current_path();
+  for (const char* name : {"KSRC", "KERNELS", "BASE", "ARCH", "FLAVOR"}) unsetenv(name);
+  setenv("XDG_CACHE_HOME", (here + "/cache").c_str(), 1);
+  setenv("GIT_CONFIG_GLOBAL", (here + "/gitconfig").c_str(), 1);
+  setenv("SOURCE", "kernel.org", 1);
+  setenv("KERNEL_MIRROR", ("file://" + here + "/mirror").c_str(), 1);
+  setenv("PROJECT", harness::source_path(".").c_str(), 1);
+  write_file("gitconfig", "[user]\nname = Test\nemail = test@example.org\n");
+  ok(R"sh(set -e
+    mkdir -p project/patches/6.12 linux/kernel/events mirror/v6.x
+    cp -r "$PROJECT/kernel" "$PROJECT/packages.txt" project
+    cd linux
+    printf 'VERSION = 6\nPATCHLEVEL = 12\nkernelversion:\n\t@echo 6.12.10\n' >Makefile
+    touch Kbuild
+    echo core >kernel/events/core.c
+    tar -C .. -cJf ../mirror/v6.x/linux-6.12.10.tar.xz linux
+    git init -q . && git add . && git commit -qm base
+    echo marker >kernel/events/marker.c && git add . && git commit -qm 'Add markers'
+    echo hook >>kernel/events/core.c && git commit -qam 'Hook them in'
+    git format-patch -q -2 -o ../project/patches/6.12 && git reset -q --hard HEAD~2
+    cd ../mirror/v6.x
+    for old in 6.12 6.12.9 6.120.1; do echo $old >linux-$old.tar.xz; done
+    sha256sum linux-* >sha256sums.asc)sh");
+}
+
+std::string make_tree() {
+  const std::string path = ok("project/kernel/tree");
+  return path.substr(0, path.size() - 1);
+}
+
+}  // namespace
+
+TEST(the_newest_kernel_org_release_becomes_a_tree_with_the_series) {
+  set_up();
+  CHECK_EQ(ok("git -C " + make_tree() + " log --format=%s"),
+           "Hook them in\nAdd markers\nLinux 6.12.10\n");
+  CHECK_EQ(ok("cd $(project/kernel/tree --stock)/kernel/events && cat *"), "core\n");
+}
+
+TEST(a_tarball_that_fails_its_checksum_leaves_the_cache_usable) {
+  set_up();
+  ok("cd mirror/v6.x && cp linux-6.12.10.tar.xz good && echo x >>linux-6.12.10.tar.xz");
+  refused("project/kernel/tree", "does not match");
+  ok("cd mirror/v6.x && mv good linux-6.12.10.tar.xz");
+  CHECK_EQ(read_file(make_tree() + "/kernel/events/marker.c"), "marker\n");
+}
+
+TEST(two_builds_at_once_share_one_tree) {
+  set_up();
+  ok("project/kernel/tree & project/kernel/tree && wait $!");
+  CHECK_EQ(ok("git -C " + make_tree() + " rev-list --count HEAD"), "3\n");
+}
+
+TEST(unexported_work_is_never_discarded) {
+  set_up();
+  const std::string tree = make_tree();
+  write_file(tree + "/kernel/events/marker.c", "edited\n");
+  CHECK_EQ(make_tree(), tree);
+  refused("project/kernel/export", "uncommitted");
+
+  ok("rm project/patches/6.12/0002-*");
+  refused("project/kernel/tree", "not exported");
+  ok("git -C " + tree + " commit -qam Edit");
+  refused("project/kernel/tree", "not exported");
+
+  ok("project/kernel/export");
+  CHECK_EQ(read_file("project/kernel/src/kernel/events/marker.c"), "edited\n");
+  ok("rm project/patches/6.12/0003-*");
+  CHECK_EQ(read_file(make_tree() + "/kernel/events/marker.c"), "marker\n");
+}
+
+TEST(the_export_check_ignores_offsets_but_not_content) {
+  set_up();
+  ok("project/kernel/export");
+  ok("sed -i 's/^index .*/index 1234567..89abcde 100644/; s/^@@ -1 +1,2 @@/& f()/' "
+     "project/patches/6.12/0002-* && project/kernel/export --check");
+  write_file("project/kernel/src/kernel/events/marker.c", "by hand\n");
+  refused("project/kernel/export --check", "kernel/src is not what the series gives");
+}
+
+TEST(apply_commits_the_series_once) {
+  set_up();
+  ok("KSRC=linux project/kernel/apply");
+  CHECK_EQ(ok("cd linux && git log --format=%s && git status -s"),
+           "Hook them in\nAdd markers\nbase\n");
+  refused("KSRC=linux project/kernel/apply", "already has the series");
+  CHECK_EQ(ok("KSRC=linux project/kernel/tree"), ok("realpath linux"));
+}
+
+TEST(an_unpatched_ksrc_is_copied_and_left_alone) {
+  set_up();
+  CHECK_EQ(ok("cat $(KSRC=linux project/kernel/tree)/kernel/events/core.c"), "core\nhook\n");
+  CHECK_EQ(ok("cat linux/kernel/events/*"), "core\n");
+}
+
+TEST(a_patch_that_does_not_apply_is_named_and_changes_nothing) {
+  set_up();
+  ok("cd linux && echo other >kernel/events/core.c");
+  refused("KSRC=linux project/kernel/apply", "uncommitted changes");
+  ok("git -C linux commit -qam other && cp -r linux plain && rm -rf plain/.git");
+  for (const std::string tree : {"linux", "plain"}) {
+    refused("KSRC=" + tree + " project/kernel/apply", "0002-Hook-them-in.patch does not apply");
+    CHECK_EQ(ok("cat " + tree + "/kernel/events/*"), "other\n");
+  }
+  CHECK_EQ(ok("git -C linux rev-list --count HEAD"), "2\n");
+
+  ok("echo core >plain/kernel/events/core.c && KSRC=plain project/kernel/apply");
+  CHECK_EQ(ok("cat plain/kernel/events/*"), "core\nhook\nmarker\n");
+}
+
+TEST(an_unknown_version_is_refused) {
+  set_up();
+  ok("sed -i 's/= 12/= 1/' linux/Makefile");
+  refused("KSRC=linux project/kernel/apply", "no series for Linux 6.1;");
+  refused("KSRC=mirror project/kernel/apply", "not a Linux source tree");
+}
+
+TEST(missing_packages_are_listed_when_they_may_not_be_installed) {
+  set_up();
+  ok("echo extra no-such-package >>project/packages.txt && echo ID=debian >debian && "
+     "echo no-such-package no-such-command >>project/kernel/probes.txt");
+  refused("OS_RELEASE=debian NO_INSTALL=1 project/kernel/deps extra", "recommends no-such-package");
+  refused("OS_RELEASE=/dev/null project/kernel/deps extra", "no-such-command");
+}
+
+TEST(no_hunk_depends_on_debians_own_lines) {
+  const Output got = shell("cd '" + harness::source_path("patches") +
+                           "' && grep -E 'perf_paranoid_any|PERF_EVENTS_RESTRICT' */*.patch");
+  CHECK_EQ(got.out, "");
+  CHECK_EQ(got.status, 1);
+}
+
+TEST(the_uapi_header_compiles_as_c99_and_cxx_with_stock_and_patched_headers) {
+  write_file("use.c", R"(#include <perf_marker_abi.h>
+    typedef char sizes[sizeof(struct perf_event_marker) == 24 &&
+                       sizeof(struct perf_event_persist) == 72 ? 1 : -1];
+    typedef char numbers[PERF_COUNT_SW_USERSPACE_EVENT == 12 && PERF_SAMPLE_MARKER == 1U << 29 &&
+                         PERF_MARKER_MAX_SIZE == 16384 && PERF_MARKER_TO_FD == 1U << 31 &&
+                         PR_TRACE_UEVENT == 0x55455654 && __NR_perf_marker == 511 ? 1 : -1];
+    typedef char ioctls[PERF_EVENT_IOC_MARKER == 0x40182440 && PERF_EVENT_IOC_ENTRY == 0x40182440 &&
+                        PERF_EVENT_IOC_SET_MARKER_TYPE == 0x2441 &&
+                        PERF_EVENT_IOC_ENABLE_UEVENT == 0x2442 &&
+                        PERF_EVENT_IOC_DISABLE_UEVENT == 0x2443 &&
+                        PERF_EVENT_IOC_PERSIST == 0x40482444 ? 1 : -1];
+  )");
+  const std::string project = "'" + harness::source_path(".") + "'";
+  ok("mkdir -p stock patched/linux && cp \"$(make -s -C " + project +
+     " print-tree)/include/uapi/linux/perf_event.h\" patched/linux");
+  for (const char* compiler : {"cc -std=c99", "c++ -std=c++20 -x c++"}) {
+    for (const char* headers : {"stock", "patched"}) {
+      ok(strf("%s -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I%s -I%s/uapi use.c", compiler,
+              headers, project.c_str()));
+    }
+  }
+}
