@@ -23,9 +23,11 @@ first := qemu/module.mk lib/module.mk selftests/module.mk tests/module.mk
 include $(first) $(filter-out $(first),$(wildcard */module.mk tools/*/module.mk))
 include mk/lint.mk
 
-.PHONY: test programs host-programs install clean help
+.PHONY: test test-all programs host-programs install clean help
 test: ## build, boot and run the tests; T=pattern picks some
 	@set -f; mk/test $(T)
+test-all: ## the same on both bases: x86-64, arm64 and the debug flavor
+	@set -f; mk/test-all $(T)
 
 programs: $(PROGRAMS) ## build the library, the tools, the selftests and the benchmarks
 	@:

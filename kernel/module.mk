@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-.PHONY: tree patches apply check-exports
+.PHONY: tree patches apply check-exports check-series series-diff carry coverage
 tree: ## print the path of a git tree with the series as commits
 	@kernel/deps base && kernel/tree
 patches: ## export that tree's commits to patches/, kernel/src/ and uapi/
@@ -8,6 +8,14 @@ apply: ## put the series on your own tree: make apply KSRC=DIR
 	@kernel/apply
 check-exports: ## check that the exported files match the series
 	@kernel/export --check
+check-series: ## compile each patch and option alone; run checkpatch, sparse, W=1, kernel-doc
+	@kernel/check-series $(CHECKS)
+series-diff: ## show what differs between the 6.12 and 7.3 series
+	@kernel/series-diff
+carry: ## take fixup commits, or a whole series, from base FROM= to BASE=
+	@kernel/carry $(FROM)
+coverage: ## run the tests on the debug kernel and report the series' line coverage
+	@FLAVOR=debug mk/test && kernel/coverage
 
 $(KTREE)/Makefile:
 	@kernel/deps base && kernel/tree >/dev/null

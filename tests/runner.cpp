@@ -27,7 +27,7 @@ std::string provoke(const std::string& crash) {
 }  // namespace
 
 TEST_WITHIN(a_command_keeps_its_words_streams_and_status, kBoot) {
-  const Output got = run(R"sh(-- sh -c 'printf "[%s]" "$@" >/dev/stdout; echo "to stderr" >&2
+  const Output got = run(R"sh(-- sh -c 'printf "[%s]" "$@"; echo "to stderr" >/dev/stderr
                                         sleep 1000 & exit 7' - "it's" 'a  $b' '')sh");
   CHECK_EQ(got.status, 7);
   CHECK_EQ(got.out, "[it's][a  $b][]");
@@ -104,7 +104,7 @@ TEST_WITHIN(the_image_boots_with_no_shared_files, kBoot) {
   CHECK_EQ(made.out.find("9p"), std::string::npos);
   std::string command = made.out;
   command.insert(command.rfind('\''),
-                 " -- sh -c \"perf-selftests --strict marker_record.; "
+                 " -- sh -c \"perf-selftests --strict marker_payload.; "
                  "perf-bench --benchmark_list_tests\"");
   const Output booted = shell("cd image && exec " + command);
   CHECK_CONTAINS(booted.out, " passed, 0 failed, 0 skipped");

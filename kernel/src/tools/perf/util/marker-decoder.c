@@ -33,7 +33,8 @@ static FILE *start_field(struct perf_marker_fields *out, const char *name)
 
 	if (ftell(fp))
 		fputc(' ', fp);
-	marker__fprintf_text(name, strlen(name), fp);
+	if (name)
+		marker__fprintf_text(name, strlen(name), fp);
 	fputc('=', fp);
 	return fp;
 }
@@ -41,7 +42,7 @@ static FILE *start_field(struct perf_marker_fields *out, const char *name)
 static void add_text(struct perf_marker_fields *out, const char *name,
 		     const char *text, size_t size)
 {
-	marker__fprintf_text(text, size, start_field(out, name));
+	marker__fprintf_text(text, text ? size : 0, start_field(out, name));
 }
 
 static void add_signed(struct perf_marker_fields *out, const char *name, int64_t value)

@@ -94,7 +94,7 @@ static void fprintf_span(const char *what, const char *name, u64 id, FILE *fp)
 {
 	fprintf(fp, "%s ", what);
 	marker__fprintf_text(name, strlen(name), fp);
-	fprintf(fp, "%sid=%llu", *name ? " " : "", (unsigned long long)id);
+	fprintf(fp, "%s#%llx", *name ? " " : "", (unsigned long long)id);
 }
 
 static void fprintf_value(const char *name, u8 kind, u64 bits, FILE *fp)
