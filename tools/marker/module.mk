@@ -1,7 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0
+MARKER_SOURCES := $(wildcard tools/marker/*.cpp)
+MARKER_LDLIBS := -lelf -lzstd -ldl
+$(B)/obj/tools/marker/main.o: EXTRA_CXXFLAGS += -O0 -g0
+$(eval $(call program,perf-marker,$(MARKER_SOURCES) $(TOOL_SOURCES),$(MARKER_LDLIBS)))
 
-$(B)/obj/examples/decoder/%.o: EXTRA_FLAGS += -fPIC
-$(B)/lib/request-decoder.so: $(call objects,examples/decoder/request.c)
+# The tee and the decoder are loaded into other programs, so they take no sanitizer, and the tee
+# is linked as C to prove that it needs no C++ runtime.
+TEE_LIBRARY := $(B)/lib/libperf-marker-tee.so
+TEE_OBJECTS := $(call objects,$(wildcard tools/marker/tee/*.cpp))
+EXAMPLE_DECODER := $(B)/lib/request-decoder.so
+$(B)/obj/tools/marker/tee/%.o $(B)/obj/examples/decoder/%.o: EXTRA_FLAGS += -fPIC -fno-sanitize=all
+$(TEE_OBJECTS): EXTRA_CXXFLAGS += -fno-exceptions -fvisibility=hidden
+$(TEE_LIBRARY): $(TEE_OBJECTS)
+$(EXAMPLE_DECODER): $(call objects,examples/decoder/request.c)
+$(TEE_LIBRARY) $(EXAMPLE_DECODER):
 	$(call say,LD)
-	$(Q)$(CC) -shared $(ALL_LDFLAGS) $^ $(finish)
-PROGRAMS += $(B)/lib/request-decoder.so
+	$(Q)$(CC) -shared -Wl,-z,defs,-z,now $(ALL_LDFLAGS) -fno-sanitize=all $^ -ldl $(finish)
+
+PROGRAMS += $(B)/bin/perf-marker $(TEE_LIBRARY) $(EXAMPLE_DECODER)
+HOSTTEST_LDLIBS += -lzstd
+
+.PHONY: install-perf-marker
+INSTALLS += install-perf-marker
+install-perf-marker: $(B)/bin/perf-marker $(TEE_LIBRARY)
+	$(call install-tool,perf-marker,tools/marker)
+	install -D -m 644 $(TEE_LIBRARY) "$(DESTDIR)$(PREFIX)/lib/$(notdir $(TEE_LIBRARY))"
+	install -D -m 644 lib/include/perf_marker_decoder.h "$(DESTDIR)$(PREFIX)/include/perf_marker_decoder.h"

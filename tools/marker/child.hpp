@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+// Runs the user's command.
+#pragma once
+
+#include "core/sys.hpp"
+#include "marker/commands.hpp"
+
+namespace marker_tool {
+
+// Becomes the command, or says why not and exits with 126 or 127, as a shell does.
+[[noreturn]] void become(const Words& command);
+
+// The file that execvp() would run.
+std::optional<std::string> find_program(const std::string& name);
+
+// A command that waits for start(). While it runs, signals that would end us are passed on to it
+// instead, so we always see it end. One at a time.
+class Child {
+ public:
+  explicit Child(const Words& command);
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  void start();
+  // Its exit status, or 128 plus the signal that ended it.
+  int wait();
+
+ private:
+  pid_t pid_;
+  core::Fd go_;  // if it is closed unwritten, the child exits and runs nothing
+};
+
+}  // namespace marker_tool

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+// The subcommands. Each returns the exit status, or throws an Error that names cause and cure.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace perfrecord::core {}
+namespace perfrecord::data {}
+
+namespace marker_tool {
+
+namespace core = perfrecord::core;
+namespace data = perfrecord::data;
+
+using Words = std::vector<std::string>;
+
+struct EmitOptions {
+  Words text;
+  uint64_t type = 0;
+  std::string file = "-";
+};
+int emit(const EmitOptions& options);
+
+int span(const std::string& name, const Words& command);
+
+int tee(const Words& command);
+// Throws Error if it is not installed.
+std::string tee_library_path();
+
+struct TypeFilter {
+  uint64_t type = 0;
+  uint64_t mask = UINT64_MAX;
+};
+
+struct WatchOptions {
+  Words command;
+  pid_t pid = 0;
+  bool all = false;
+  std::vector<TypeFilter> types;
+  std::vector<pid_t> admit;
+  std::vector<pid_t> mute;
+  Words decoders;
+  uint64_t count = 0;
+  size_t pages = 128;
+  bool json = false;
+};
+int watch(const WatchOptions& options);
+
+// Whose samples count as inside a span. New threads and processes inherit their creator's spans.
+enum class SpanScope { kThread, kProcess, kAll };
+
+// Takes the stretches between two log lines as the spans.
+struct Between {
+  std::string from;
+  std::string to;
+};
+
+struct SpanOptions {
+  std::optional<Between> between;
+  SpanScope scope = SpanScope::kThread;
+};
+
+struct ReportOptions {
+  std::string input = "perf.data";
+  SpanOptions spans;
+  size_t top = 5;
+  bool json = false;
+};
+int report(const ReportOptions& options);
+
+struct SliceOptions {
+  std::string input = "perf.data";
+  std::string output;
+  Words names;
+  SpanOptions spans;
+  bool drop_markers = false;
+};
+int slice(const SliceOptions& options);
+
+struct ExportOptions {
+  std::string input = "perf.data";
+  std::string output = "-";
+  Words decoders;
+};
+int export_trace(const ExportOptions& options);
+
+int doctor();
+
+}  // namespace marker_tool

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+// doctor: finds out what works here by trying it.
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include <fstream>
+#include <functional>
+#include <sstream>
+
+#include "core/event.hpp"
+#include "core/sample.hpp"
+#include "core/send.hpp"
+#include "core/text.hpp"
+#include "marker/child.hpp"
+
+namespace marker_tool {
+namespace {
+
+using core::Error;
+
+// `attempt` returns a remark, or throws what is wrong and how to mend it.
+void check(const char* ability, const std::function<std::string()>& attempt) {
+  const char* verdict = "yes";
+  std::string remark;
+  try {
+    remark = attempt();
+  } catch (const Error& error) {
+    verdict = "no";
+    remark = error.what();
+  }
+  printf("%-24s %-4s %s\n", ability, verdict, core::escape(remark).c_str());
+}
+
+std::string send_markers() {
+  if (!core::markers_supported()) {
+    throw Error(ENOENT, "boot a kernel with the perf-markers series and CONFIG_PERF_MARKERS=y");
+  }
+  // An oversized marker shows that the call gets through, and reaches nobody's recording.
+  const int result = core::send_prctl(0, std::string(PERF_MARKER_MAX_SIZE + 1, 'x'));
+  if (result != -EMSGSIZE) core::throw_errno("prctl is blocked; allow it in the sandbox", -result);
+  return "any user may";
+}
+
+std::string listen_to_self() {
+  const core::Event listener(core::listener_attr());
+  core::Ring ring(listener.fd(), 1);
+  if (const int result = core::send_ioctl(listener.fd(), 0, "doctor")) {
+    core::throw_errno("cannot send to a listener", -result);
+  }
+  if (!ring.head()) throw Error(EIO, "a test marker did not arrive; report this as a kernel bug");
+  return "a test marker arrived";
+}
+
+std::string listen_to_machine() {
+  perf_event_attr attr = core::listener_attr();
+  attr.disabled = 1;
+  const core::Event listener(attr, core::Scope::of_cpu(core::online_cpus().front()));
+  return "perf marker watch -a";
+}
+
+std::string tracefs_path() {
+  std::ifstream mounts("/proc/self/mounts");
+  for (std::string line; std::getline(mounts, line);) {
+    std::string device, path, type;
+    std::istringstream(line) >> device >> path >> type;
+    if (type == "tracefs") return path;
+  }
+  throw Error(ENOENT,
+              "needs CONFIG_PERF_PERSISTENT=y, and tracefs: mount -t tracefs nodev "
+              "/sys/kernel/tracing");
+}
+
+bool has_perfmon() {
+  constexpr uint64_t kSysAdmin = 1ULL << 21, kPerfmon = 1ULL << 38;
+  constexpr std::string_view kKey = "CapEff:";
+  const std::string status = core::read_file("/proc/self/status");
+  const size_t at = status.find(kKey);
+  return at != std::string::npos &&
+         strtoull(status.c_str() + at + kKey.size(), nullptr, 16) & (kSysAdmin | kPerfmon);
+}
+
+std::string persist() {
+  const std::string path = tracefs_path() + "/persistent_events";
+  if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS)) {
+    if (errno != ENOENT) core::throw_errno("run as root; cannot write " + path);
+    throw Error(ENOENT, "boot a kernel with the perf-markers series and CONFIG_PERF_PERSISTENT=y");
+  }
+  if (!has_perfmon()) throw Error(EPERM, "making one needs CAP_PERFMON; run as root");
+  return "perf persist --help";
+}
+
+std::string read_directly() {
+  perf_event_attr attr{};
+  attr.size = sizeof attr;
+  attr.type = PERF_TYPE_HARDWARE;
+  attr.config = PERF_COUNT_HW_CPU_CYCLES;
+  attr.exclude_kernel = attr.exclude_hv = 1;
+#ifdef __aarch64__
+  attr.config1 = 1 << 1;  // asks for user access
+  constexpr char kCure[] = "set kernel.perf_user_access to 1";
+#else
+  constexpr char kCure[] = "write 1 to /sys/bus/event_source/devices/cpu/rdpmc";
+#endif
+  try {
+    const core::Event cycles(attr);
+    if (core::Ring(cycles.fd(), 0, false).control()->cap_user_rdpmc) return "of the cycle counter";
+  } catch (const Error& error) {
+    if (error.code() != ENOENT && error.code() != EOPNOTSUPP && error.code() != ENODEV) throw;
+    throw Error(ENOENT, "no hardware counters; in a virtual machine, pass the PMU through");
+  }
+  throw Error(EPERM, kCure);
+}
+
+std::string find_perf() {
+  const auto path = find_program("perf");
+  if (!path) throw Error(ENOENT, "install your distribution's perf (Debian: linux-perf)");
+  return *path;
+}
+
+}  // namespace
+
+int doctor() {
+  utsname host{};
+  uname(&host);
+  printf("Linux %s on %s, user %u\n\n", core::escape(host.release).c_str(), host.machine,
+         geteuid());
+  check("send markers", send_markers);
+  check("listen to own programs", listen_to_self);
+  check("listen to the machine", listen_to_machine);
+  check("persistent events", persist);
+  check("direct counter reads", read_directly);
+  check("tee library", tee_library_path);
+  check("perf", find_perf);
+  return 0;
+}
+
+}  // namespace marker_tool

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "marker/elf.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "data/reader.hpp"
+
+namespace marker_tool {
+
+ElfFile::ElfFile(const std::string& path) {
+  // A recording can name any path, and merely opening a device or a FIFO has effects.
+  struct stat status {};
+  if (stat(path.c_str(), &status) || !S_ISREG(status.st_mode) || !status.st_size) return;
+  fd_.reset(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  elf_version(EV_CURRENT);
+  if (fd_) elf_.reset(elf_begin(fd_.get(), ELF_C_READ, nullptr));
+  if (!gelf_getehdr(elf_.get(), &header_)) elf_.reset();
+}
+
+bool ElfFile::same_architecture(const ElfFile& other) const {
+  return header_.e_machine == other.header_.e_machine &&
+         header_.e_ident[EI_CLASS] == other.header_.e_ident[EI_CLASS];
+}
+
+std::vector<GElf_Phdr> ElfFile::segments(uint32_t type) const {
+  std::vector<GElf_Phdr> found;
+  GElf_Phdr segment;
+  for (int i = 0; i < header_.e_phnum && gelf_getphdr(elf_.get(), i, &segment); ++i) {
+    if (segment.p_type == type) found.push_back(segment);
+  }
+  return found;
+}
+
+std::string ElfFile::build_id() const {
+  for (const GElf_Phdr& segment : segments(PT_NOTE)) {
+    const Elf_Data* const notes = elf_getdata_rawchunk(
+        elf_.get(), static_cast<int64_t>(segment.p_offset), segment.p_filesz, ELF_T_BYTE);
+    if (!notes) continue;
+    const auto id = build_id_in({static_cast<const char*>(notes->d_buf), notes->d_size});
+    if (!id.empty()) return std::string(id);
+  }
+  return {};
+}
+
+void ElfFile::add_functions(std::vector<Symbol>& symbols) const {
+  const auto first = static_cast<ptrdiff_t>(symbols.size());
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section));) {
+    GElf_Shdr header;
+    if (!gelf_getshdr(section, &header)) continue;
+    if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) continue;
+    Elf_Data* const table = elf_getdata(section, nullptr);
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(table, i, &symbol); ++i) {
+      const int type = GELF_ST_TYPE(symbol.st_info);
+      if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
+      if (const char* const name = elf_strptr(elf_.get(), header.sh_link, symbol.st_name)) {
+        symbols.push_back({symbol.st_value, symbol.st_size, name});
+      }
+    }
+  }
+  // malloc, rather than __libc_malloc.
+  std::stable_partition(symbols.begin() + first, symbols.end(),
+                        [](const Symbol& symbol) { return !symbol.name.starts_with('_'); });
+}
+
+std::string_view build_id_in(std::string_view notes) {
+  const auto padded = [](uint64_t size) { return (size + 3) & ~3ULL; };
+  while (notes.size() >= sizeof(Elf64_Nhdr)) {
+    const auto note = data::load<Elf64_Nhdr>(notes);
+    const uint64_t body = sizeof note + padded(note.n_namesz);
+    if (body > notes.size()) break;
+    if (note.n_type == NT_GNU_BUILD_ID && data::load_text(notes, sizeof note) == "GNU") {
+      return notes.substr(body, note.n_descsz);
+    }
+    notes.remove_prefix(std::min<uint64_t>(body + padded(note.n_descsz), notes.size()));
+  }
+  return {};
+}
+
+}  // namespace marker_tool

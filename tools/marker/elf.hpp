@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+// What the tool needs to know about programs and libraries.
+#pragma once
+
+#include <gelf.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/sys.hpp"
+#include "marker/commands.hpp"
+
+namespace marker_tool {
+
+struct Symbol {
+  uint64_t address;
+  uint64_t size;  // 0 if unknown
+  std::string name;
+};
+
+class ElfFile {
+ public:
+  // False if `path` is not a readable, regular ELF file; the other calls then find nothing.
+  explicit ElfFile(const std::string& path);
+  explicit operator bool() const { return elf_ != nullptr; }
+
+  [[nodiscard]] bool same_architecture(const ElfFile& other) const;
+  [[nodiscard]] std::vector<GElf_Phdr> segments(uint32_t type) const;
+  // Raw bytes; empty if it has none.
+  [[nodiscard]] std::string build_id() const;
+  // Appends its functions. Where several share an address, the best name comes first.
+  void add_functions(std::vector<Symbol>& symbols) const;
+
+ private:
+  core::Fd fd_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  GElf_Ehdr header_{};
+};
+
+// The build id among a run of ELF notes, or nothing.
+std::string_view build_id_in(std::string_view notes);
+
+}  // namespace marker_tool

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+// emit and span: markers from shell scripts.
+#include "core/send.hpp"
+
+#include <fcntl.h>
+
+#include <memory>
+
+#include "common/tool.hpp"
+#include "core/event.hpp"
+#include "marker/child.hpp"
+#include "marker/encoding.hpp"
+#include "marker/lines.hpp"
+
+namespace marker_tool {
+namespace {
+
+constexpr size_t kMaxSize = PERF_MARKER_MAX_SIZE;
+
+void send(uint64_t type, std::string_view payload) {
+  if (const int result = core::send_prctl(type, payload)) {
+    core::throw_errno("cannot send a marker", -result);
+  }
+}
+
+void send_string(std::string_view text) {
+  send(PERF_MARKER_TYPE_STRING, text);
+}
+
+// Hands over the input as it arrives, until it ends or `take` returns false.
+void read_input(const std::string& path, const std::function<bool(std::string_view)>& take) {
+  const core::Fd file = path == "-" ? core::Fd() : core::open_file(path, O_RDONLY);
+  for (std::string buffer(kMaxSize, '\0');;) {
+    const ssize_t got =
+        TEMP_FAILURE_RETRY(read(file ? file.get() : STDIN_FILENO, buffer.data(), buffer.size()));
+    if (got < 0) core::throw_errno("cannot read " + (file ? path : "standard input"));
+    if (!got || !take({buffer.data(), static_cast<size_t>(got)})) return;
+  }
+}
+
+void require_markers() {
+  if (core::markers_supported()) return;
+  throw core::Error(ENOENT, "this kernel has no markers; run `perf marker doctor`");
+}
+
+}  // namespace
+
+int emit(const EmitOptions& options) {
+  std::string payload;
+  for (const std::string& word : options.text) {
+    payload.append(&word == &options.text.front() ? "" : " ").append(word);
+  }
+
+  if (options.type != PERF_MARKER_TYPE_STRING) {
+    if (options.text.empty()) {
+      read_input(options.file,
+                 [&](std::string_view bytes) { return payload.append(bytes).size() <= kMaxSize; });
+    }
+    if (payload.size() > kMaxSize) {
+      throw core::Error(EMSGSIZE, core::strf("a marker holds at most %zu bytes, and nothing was "
+                                             "sent; split the payload",
+                                             kMaxSize));
+    }
+    require_markers();
+    send(options.type, payload);
+    return 0;
+  }
+
+  require_markers();
+  if (options.text.empty()) {
+    const auto lines = std::make_unique<LineSplitter>(send_string);
+    read_input(options.file, [&](std::string_view bytes) {
+      lines->feed(bytes);
+      return true;
+    });
+    lines->finish();
+  } else if (payload.size() > kMaxSize) {
+    LineSplitter::send_lines(send_string, payload);
+  } else {
+    send_string(payload);
+  }
+  return 0;
+}
+
+int span(const std::string& name, const Words& command) {
+  namespace marker = perfrecord::marker;
+  const uint64_t id = marker::new_span_id();
+  const auto begin = marker::encode_span_begin(id, name);
+  if (!begin) {
+    throw core::Error(EMSGSIZE, core::strf("a span's name has at most %d bytes; shorten it",
+                                           PERF_MARKER_NAME_MAX));
+  }
+  if (!core::markers_supported()) {
+    tools::warn("this kernel has no markers, so the command runs without a span");
+    become(command);
+  }
+  // Before the fork: that is how readers know that the command's samples belong to the span.
+  send(begin.type(), begin.bytes());
+  Child child(command);
+  child.start();
+  const int status = child.wait();
+  const auto end = marker::encode_span_end(id);
+  send(end.type(), end.bytes());
+  return status;
+}
+
+}  // namespace marker_tool
