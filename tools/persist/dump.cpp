@@ -22,6 +22,11 @@ using core::strf;
 
 constexpr size_t kRecordsInRound = 4096;
 
+struct Copy {
+  std::string bytes;
+  std::optional<uint64_t> sample_type;  // of a sample whose event is known
+};
+
 perf_event_attr portable_attr(const EventInfo& event) {
   perf_event_attr attr = event.attr;
   // The records are put in time order here.
@@ -65,6 +70,25 @@ void check_distinguishable(const std::string& name, const std::vector<data::Even
                                 "PERF_SAMPLE_IDENTIFIER and one sample_id_all and read_format");
 }
 
+// Unless told which fields to show, perf script gives up on an event that is no tracepoint and has
+// no address to look up. All events then get an IP, so that their ids stay in one place.
+bool needs_ip(const data::EventInfo& event) {
+  return event.attr.type != PERF_TYPE_TRACEPOINT &&
+         !(event.attr.sample_type & (PERF_SAMPLE_IP | PERF_SAMPLE_ADDR));
+}
+
+void insert_ip(std::string& sample, uint64_t sample_type) {
+  constexpr size_t kWord = sizeof(uint64_t);
+  perf_event_header header = core::Record{sample}.header();
+  if (header.size + kWord > UINT16_MAX) {
+    throw core::Error(EMSGSIZE, "cannot dump a 64 KiB sample without an IP; add PERF_SAMPLE_IP");
+  }
+  header.size += kWord;
+  const bool identified = sample.type & PERF_SAMPLE_IDENTIFIER;
+  sample.insert(sizeof header + (identified ? kWord : 0), kWord, 0);
+  memcpy(sample.data(), &header, sizeof header);
+}
+
 // Whether `pid` is still the process that it was at `time`, and not a later owner of the number.
 bool has_lived_since(uint32_t pid, uint64_t time) {
   constexpr ino_t kInitialPidNamespace = 0xeffffffc;
@@ -97,19 +121,26 @@ void add_processes(data::Writer& writer, const data::EventInfo& event,
 int dump(const Catalog& catalog, const std::string& name, const std::string& output) {
   if (output == "-") throw core::Error(ESPIPE, "cannot dump to stdout; name a file with -o");
   Rings rings(catalog, catalog.describe(name), Role::kObserver);
-  std::vector<std::string> records;
+  std::vector<Copy> records;
   std::map<uint32_t, uint64_t> first_seen;
   rings.catch_up([&](const Merger::Item& item) {
-    records.push_back(item.bytes);
+    records.push_back({item.bytes, std::nullopt});
     const EventInfo* const event = rings[item.source].event_of(item.record());
     if (!event || item.record().header().type != PERF_RECORD_SAMPLE) return;
+    records.back().sample_type = event->attr.sample_type;
     const auto sample = core::parse_sample(event->attr, item.record());
     if (sample && sample->pid) first_seen.try_emplace(sample->pid, item.time);
   });
 
   // All that can be refused comes before the file is touched.
-  const auto events = file_events(rings.info());
+  auto events = file_events(rings.info());
   check_distinguishable(name, events);
+  if (std::ranges::any_of(events, needs_ip)) {
+    for (data::EventInfo& event : events) event.attr.sample_type |= PERF_SAMPLE_IP;
+    for (auto& [bytes, type] : records) {
+      if (type && !(*type & PERF_SAMPLE_IP)) insert_ip(bytes, *type);
+    }
+  }
   std::vector<std::string> tracepoints;
   for (const data::EventInfo& event : events) {
     if (event.attr.type == PERF_TYPE_TRACEPOINT && !std::ranges::count(tracepoints, event.name)) {
@@ -122,7 +153,7 @@ int dump(const Catalog& catalog, const std::string& name, const std::string& out
   data::Writer writer(data::create_output(output), output, events, std::move(features));
   add_processes(writer, events[0], first_seen);
   for (size_t i = 0; i < records.size(); ++i) {
-    writer.add(records[i]);
+    writer.add(records[i].bytes);
     if ((i + 1) % kRecordsInRound == 0) writer.finish_round();
   }
   writer.finish();

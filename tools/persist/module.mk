@@ -3,6 +3,7 @@
 TRACEFS_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libtracefs 2>/dev/null))
 
 $(B)/obj/tools/persist/tracepoints.o: EXTRA_CPPFLAGS += $(TRACEFS_CPPFLAGS)
+TIDY_FLAGS += $(TRACEFS_CPPFLAGS)
 # CLI11 and nlohmann/json take long to optimise, and nothing in these files is hot.
 $(B)/obj/tools/persist/main.o $(B)/obj/tools/persist/list.o: EXTRA_CXXFLAGS += -O0
 
