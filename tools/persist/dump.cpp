@@ -84,7 +84,7 @@ void insert_ip(std::string& sample, uint64_t sample_type) {
     throw core::Error(EMSGSIZE, "cannot dump a 64 KiB sample without an IP; add PERF_SAMPLE_IP");
   }
   header.size += kWord;
-  const bool identified = sample.type & PERF_SAMPLE_IDENTIFIER;
+  const bool identified = sample_type & PERF_SAMPLE_IDENTIFIER;
   sample.insert(sizeof header + (identified ? kWord : 0), kWord, 0);
   memcpy(sample.data(), &header, sizeof header);
 }
