@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 # perf-selftests runs in the guest. Every .cpp file here, and one folder down, is part of it.
 HARNESS_SOURCES := $(wildcard selftests/harness/*.cpp)
+# What the other programs on this harness link: the 32-bit tests, the stress test and the fuzzer.
+FIXTURE_SOURCES := $(HARNESS_SOURCES) \
+	$(addprefix selftests/support/,campaign.cpp leftovers.cpp listener.cpp routes.cpp system.cpp)
 SELFTEST_SOURCES := $(wildcard selftests/*.cpp selftests/*/*.cpp)
 SELFTEST_LDLIBS += -luring
 
@@ -15,3 +18,41 @@ PROGRAMS += $(B)/bin/perf-selftests $(B)/share/source
 
 $(B)/share/source:
 	@mkdir -p $(@D) && ln -sfn ../../.. $@
+
+.PHONY: install-selftests test-32 deps-32
+INSTALL_PATH ?= $(PREFIX)/libexec/perf-selftests
+
+# The programs find each other and their data by relative paths, so the copy can be moved.
+install-selftests: programs ## copy the selftests and what they run to INSTALL_PATH
+	@set -e; to='$(DESTDIR)$(INSTALL_PATH)'; mkdir -p "$$to/share/source"; \
+	install -m 644 selftests/config selftests/settings "$$to"; \
+	$(if $(wildcard selftests/data),cp -R --parents selftests/data "$$to/share/source";) \
+	to=$$(realpath "$$to"); cd $(B); \
+	cp -P --parents $(patsubst $(B)/%,%,$(filter-out $(B)/share/source,$(PROGRAMS))) "$$to"; \
+	echo "installed; run $$to/bin/perf-selftests as root"
+
+# The marker tests again, as a static 32-bit program.
+B32 := build/i386
+URING32 := $(CACHE)/sysroot/i386/usr/lib/i386-linux-gnu/liburing.a
+CXX32 ?= g++-12 -m32
+OBJECTS32 := $(patsubst %.cpp,$(B32)/obj/%.o,$(FIXTURE_SOURCES) \
+	$(wildcard lib/core/*.cpp selftests/markers/marker_*.cpp))
+
+deps-32:
+	@kernel/deps base compat && selftests/fetch-liburing-32
+
+$(B32)/obj/%.o: %.cpp | deps-32 $(KTREE)/Makefile
+	$(call say,CXX32)
+	$(Q)$(CXX32) -std=c++20 -O0 -D_FILE_OFFSET_BITS=64 -Iselftests \
+		-isystem $(KTREE)/tools/testing/selftests -idirafter /usr/include/x86_64-linux-gnu $(compile)
+
+$(B32)/bin/perf-selftests-32: $(OBJECTS32)
+	$(call say,LD)
+	$(Q)$(CXX32) -static $(COMMON_FLAGS) $^ $(URING32) $(finish)
+
+-include $(wildcard $(OBJECTS32:.o=.d))
+
+test-32: ## run the marker tests as a 32-bit program on the x86-64 kernel
+	@[[ $(ARCH)-$(HOST_ARCH) == x86_64-x86_64 ]] || { echo 'test-32 needs an x86-64 host and guest' >&2; exit 1; }
+	@$(MAKE) -j $(JOBS) $(B32)/bin/perf-selftests-32
+	@set -f; qemu/run -- $(B32)/bin/perf-selftests-32 --strict $(if $(filter debug,$(FLAVOR)),--slow 10) $(T)

@@ -116,6 +116,7 @@ HELPER(marker_finds_listener_gone) {
 }
 
 TEST(a_listener_that_exec_removed_is_gone) {
+  require_markers();
   harness::in_child([] {
     perf_event_attr attr = marker_attr();
     attr.remove_on_exec = 1;

@@ -16,11 +16,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "harness/harness.hpp"
+#include "support/listener.hpp"
 
 namespace support {
-
-using namespace perfrecord::core;
 
 namespace {
 constexpr const char* kCgroupRoot = "/sys/fs/cgroup";
@@ -101,6 +99,18 @@ Cgroup::Cgroup(const Cgroup* parent) {
   CHECK(mkdtemp(path_.data()));
   harness::rmdir_afterwards(path_);
   directory_ = open_file(path_, O_RDONLY | O_DIRECTORY);
+
+  const auto watchable = [&] {
+    return open_error(software_attr(), Scope::of_cgroup(fd(), nth_cpu(0))) != ENOENT;
+  };
+  if (watchable()) return;
+  // cgroup2 turns perf_event on only when its set of controllers changes, which on a kernel with
+  // no other controller is never. Lending it to a version 1 hierarchy is such a change.
+  if (const Fd lender(static_cast<int>(syscall(SYS_fsopen, "cgroup", FSOPEN_CLOEXEC))); lender) {
+    syscall(SYS_fsconfig, lender.get(), FSCONFIG_SET_FLAG, "perf_event", nullptr, 0);
+    syscall(SYS_fsconfig, lender.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0);
+  }
+  harness::require(eventually(watchable), "this test needs the perf_event controller in cgroup2");
 }
 
 void Cgroup::enter(pid_t pid) const {
@@ -130,6 +140,13 @@ bool eventually(const std::function<bool()>& holds) {
     usleep(10000);
   }
   return false;
+}
+
+Fd descriptor_of(pid_t pid, int fd) {
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  Fd duplicate(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+  if (!duplicate) throw_errno(strf("cannot get descriptor %d of process %d", fd, pid));
+  return duplicate;
 }
 
 std::string pass_on(int fd) {

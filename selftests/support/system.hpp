@@ -68,6 +68,9 @@ class Gate {
 // For what the kernel does a little later. False if it has not happened after many seconds.
 bool eventually(const std::function<bool()>& holds);
 
+// A duplicate of another process's descriptor.
+perfrecord::core::Fd descriptor_of(pid_t pid, int fd);
+
 // Clears close-on-exec and returns the number as text, for a helper's arguments.
 std::string pass_on(int fd);
 
