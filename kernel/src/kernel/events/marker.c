@@ -34,9 +34,9 @@ static int listening_mmap(struct file *file, struct kobject *kobj,
 	if (vma->vm_flags & VM_WRITE)
 		return -EACCES;
 
-	vm_flags_mod(vma, VM_DONTEXPAND, VM_MAYWRITE);
-	return vm_insert_page(vma, vma->vm_start,
-			      pfn_to_page(PHYS_PFN(__pa_symbol(listening))));
+	vm_flags_clear(vma, VM_MAYWRITE);
+	return remap_pfn_range(vma, vma->vm_start, PHYS_PFN(__pa_symbol(listening)),
+			       PAGE_SIZE, vma->vm_page_prot);
 }
 
 static struct bin_attribute bin_attr_listening = {

@@ -76,10 +76,10 @@ void perf_persistent_ring_put(struct perf_persistent_ring *ring)
 	kref_put(&ring->ref, ring_release);
 }
 
-/* Takes over @event, which is already pinned to the ring's buffer. */
+/* Takes over @event, which is pinned to the buffer. The caller counts it. */
 static void ring_add_event(struct perf_persistent_ring *ring, struct perf_event *event)
 {
-	ring->events[ring->nr_events++] = event;
+	ring->events[ring->nr_events] = event;
 	if (!ring->listener && is_marker_event(event))
 		WRITE_ONCE(ring->listener, event);
 
@@ -92,17 +92,28 @@ static void ring_online(struct perf_persistent_ring *ring)
 	unsigned int i;
 
 	for (i = 0; i < ring->nr_events; i++)
-		perf_event_install_detached(ring->events[i], test_bit(i, &ring->enabled));
+		perf_event_install_detached(ring->events[i]);
 }
 
-/* The core is about to detach the CPU's events, and turn them off. */
-static void ring_offline(struct perf_persistent_ring *ring)
+/*
+ * Sees an ioctl before the core does, with ctx->mutex held. -ENOIOCTLCMD lets
+ * the core have it.
+ */
+long perf_persistent_ioctl(struct perf_event *event, unsigned int cmd)
 {
-	unsigned int i;
+	bool disable = cmd == PERF_EVENT_IOC_DISABLE;
 
-	for (i = 0; i < ring->nr_events; i++)
-		__assign_bit(i, &ring->enabled,
-			     ring->events[i]->state >= PERF_EVENT_STATE_INACTIVE);
+	if (!event->persistent || cmd == PERF_EVENT_IOC_ID)
+		return -ENOIOCTLCMD;
+	if (perf_persistent_removed(event) && !disable)
+		return -ENODEV;
+	if ((!disable && cmd != PERF_EVENT_IOC_ENABLE) ||
+	    (event->attach_state & PERF_ATTACH_TASK))
+		return -ENOIOCTLCMD;
+
+	/* Hotplug turns a CPU's events off; this is the state they return in. */
+	event->attr.disabled = disable;
+	return event->attach_state & PERF_ATTACH_CONTEXT ? -ENOIOCTLCMD : 0;
 }
 
 static void ring_stop(struct perf_persistent_ring *ring)
@@ -118,7 +129,7 @@ static void ring_stop(struct perf_persistent_ring *ring)
 	perf_event_wakeup(ring->events[0]);
 }
 
-static int for_rings_on(unsigned int cpu, void (*func)(struct perf_persistent_ring *))
+static int persistent_cpu_online(unsigned int cpu)
 {
 	struct perf_persistent_ring *ring;
 	struct perf_persistent *pers;
@@ -126,20 +137,10 @@ static int for_rings_on(unsigned int cpu, void (*func)(struct perf_persistent_ri
 	list_for_each_entry(pers, &perf_persistent_list, entry) {
 		list_for_each_entry(ring, &pers->rings, entry) {
 			if (ring->cpu == cpu)
-				func(ring);
+				ring_online(ring);
 		}
 	}
 	return 0;
-}
-
-static int persistent_cpu_online(unsigned int cpu)
-{
-	return for_rings_on(cpu, ring_online);
-}
-
-static int persistent_cpu_offline(unsigned int cpu)
-{
-	return for_rings_on(cpu, ring_offline);
 }
 
 bool perf_persistent_name_valid(const char *name)
@@ -237,8 +238,8 @@ static int ring_define_event(struct perf_persistent_ring *ring,
 	}
 
 	perf_mmap_attach(event, ring->rb);
-	__set_bit(ring->nr_events, &ring->enabled);
 	ring_add_event(ring, event);
+	ring->nr_events++;
 	return 0;
 }
 
@@ -318,26 +319,29 @@ int perf_persistent_remove(const char *name)
 	if (!pers)
 		return -ENOENT;
 
-	scoped_guard(cpus_read_lock) {
+	scoped_guard(cpus_read_lock)
 		list_del(&pers->entry);
-		list_for_each_entry(ring, &pers->rings, entry)
-			ring_stop(ring);
-	}
+
+	list_for_each_entry(ring, &pers->rings, entry)
+		ring_stop(ring);
 	persistent_free(pers);
 	return 0;
+}
+
+/* An uncore PMU moves its events to another CPU when theirs goes offline. */
+static bool pmu_migrates(struct pmu *pmu)
+{
+	return pmu->task_ctx_nr == perf_invalid_context || pmu->scope != PERF_PMU_SCOPE_NONE;
 }
 
 /* Called with ctx->mutex held, which keeps the group as it is. */
 static bool can_persist(struct perf_event *event)
 {
-	struct pmu *pmu = event->pmu;
-
 	if (event->group_leader != event || event->nr_siblings || event->attr.sigtrap)
 		return false;
 
-	/* An uncore PMU moves its events to another CPU when theirs goes. */
-	return pmu && pmu->task_ctx_nr != perf_invalid_context &&
-	       pmu->scope == PERF_PMU_SCOPE_NONE;
+	/* A former sibling still moves with the PMU of its late leader. */
+	return event->pmu && !pmu_migrates(event->pmu) && !pmu_migrates(event->pmu_ctx->pmu);
 }
 
 /* Moves the cost of the buffer from whoever mapped it to us. */
@@ -367,29 +371,34 @@ static int adopt_event(struct perf_persistent *pers, struct perf_persistent_ring
 	struct perf_event_context *ctx;
 	int ret;
 
-	guard(cpus_read_lock)();
 	ctx = perf_event_ctx_lock(event);
 	ret = can_persist(event) ? adopt_buffer(event, rb) : -EINVAL;
-	if (!ret) {
-		if (!ring->rb) {
-			refcount_inc(&rb->refcount);
-			ring->rb = rb;
-			list_add_tail(&ring->entry, &pers->rings);
-		}
-		if (list_empty(&pers->entry))
-			list_add_tail(&pers->entry, &perf_persistent_list);
-
-		/* For the creator's file, which no longer owns the event. */
-		kref_get(&ring->ref);
-		ring->consumers++;
-		ring_add_event(ring, event);
+	if (ret) {
+		perf_event_ctx_unlock(event, ctx);
+		return ret;
 	}
+
+	if (!ring->rb) {
+		refcount_inc(&rb->refcount);
+		ring->rb = rb;
+	}
+	/* For the creator's file, which no longer owns the event. */
+	kref_get(&ring->ref);
+	ring->consumers++;
+	if (!ctx->task && (event->attach_state & PERF_ATTACH_CONTEXT))
+		event->attr.disabled = event->state < PERF_EVENT_STATE_INACTIVE;
+	ring_add_event(ring, event);
 	perf_event_ctx_unlock(event, ctx);
 
+	guard(cpus_read_lock)();
+	if (!ring->nr_events++)
+		list_add_tail(&ring->entry, &pers->rings);
+	if (list_empty(&pers->entry))
+		list_add_tail(&pers->entry, &perf_persistent_list);
+
 	/* An earlier hotplug may have left the event detached. */
-	if (!ret)
-		perf_event_install_detached(event, false);
-	return ret;
+	perf_event_install_detached(event);
+	return 0;
 }
 
 static int adopt_into(struct perf_persistent *pers, struct perf_event *event,
@@ -505,9 +514,9 @@ static struct ctl_table persistent_sysctls[] = {
  */
 int __init perf_persistent_init(struct dentry *dir)
 {
-	/* A dynamic state comes up after perf's own, and goes down before it. */
+	/* A dynamic state comes up after perf's own. */
 	int ret = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "perf/persistent:online",
-					    persistent_cpu_online, persistent_cpu_offline);
+					    persistent_cpu_online, NULL);
 
 	if (ret < 0)
 		return ret;

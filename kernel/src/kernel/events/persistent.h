@@ -13,14 +13,15 @@
  * Lock order:
  *
  *   perf_persistent_lock
- *     cpus_read_lock()
- *       perf_event_context::mutex
- *         perf_event::mmap_mutex
+ *     a task's perf_event_context::mutex
+ *       cpus_read_lock()
+ *         a CPU's perf_event_context::mutex
+ *           perf_event::mmap_mutex
  *
  * perf_persistent_lock protects both structures below, and is held while their
  * tracefs files are created and removed. Whatever the CPU hotplug callbacks
  * read is changed under cpus_read_lock() as well, so that they need no lock:
- * the two lists, and a ring's events and enabled bits.
+ * the two lists, and a ring's nr_events.
  */
 extern struct mutex perf_persistent_lock;
 extern struct list_head perf_persistent_list;
@@ -63,8 +64,6 @@ struct perf_persistent_ring {
 
 	/* The first listener among the events; set once. */
 	struct perf_event		*listener;
-	/* Which events to enable when the CPU comes online. */
-	unsigned long			enabled;
 	unsigned int			nr_events;
 	struct perf_event		*events[PERF_PERSISTENT_MAX_EVENTS];
 };
@@ -75,6 +74,7 @@ static inline bool perf_persistent_removed(struct perf_event *event)
 	return event->persistent && READ_ONCE(event->persistent->removed);
 }
 
+long perf_persistent_ioctl(struct perf_event *event, unsigned int cmd);
 void perf_persistent_uncharge(struct perf_buffer *rb);
 void perf_persistent_ring_put(struct perf_persistent_ring *ring);
 
@@ -100,7 +100,7 @@ void perf_persistent_creator_release(struct perf_event *event);
 
 /* core.c */
 struct perf_event *perf_event_create_detached(struct perf_event_attr *attr, int cpu);
-void perf_event_install_detached(struct perf_event *event, bool enable);
+void perf_event_install_detached(struct perf_event *event);
 void perf_mmap_attach(struct perf_event *event, struct perf_buffer *rb);
 int perf_mmap_pin(struct perf_event *event, struct perf_buffer *rb);
 
@@ -109,6 +109,11 @@ int perf_mmap_pin(struct perf_event *event, struct perf_buffer *rb);
 static inline bool perf_persistent_removed(struct perf_event *event)
 {
 	return false;
+}
+
+static inline long perf_persistent_ioctl(struct perf_event *event, unsigned int cmd)
+{
+	return -ENOIOCTLCMD;
 }
 
 static inline void perf_persistent_uncharge(struct perf_buffer *rb) { }

@@ -3,7 +3,9 @@
  * persistent/NAME/: what a stranger needs to decode the rings and judge them.
  */
 
+#include <linux/cred.h>
 #include <linux/perf_event.h>
+#include <linux/sched/task.h>
 #include <linux/seq_file.h>
 #include <linux/trace_events.h>
 #include <linux/tracefs.h>
@@ -73,6 +75,12 @@ static void show_event(struct seq_file *m, struct perf_event *event)
 		attr.type = event->orig_type;
 	attr.size = sizeof(attr);
 
+	/* For breakpoints and probes these are addresses; no decoder needs them. */
+	if (!is_marker_event(event)) {
+		attr.config1 = 0;
+		attr.config2 = 0;
+	}
+
 	seq_printf(m, "cpu=%d id=%llu lost=%llu name=", event->cpu, event->id,
 		   (u64)atomic64_read(&event->lost_samples));
 	show_event_name(m, event);
@@ -121,17 +129,32 @@ static int info_show(struct seq_file *m, void *v)
 }
 DEFINE_SHOW_ATTRIBUTE(info);
 
+/*
+ * Without @fops this makes a directory. tracefs looks the name up as the
+ * caller, who has CAP_PERFMON but need not be allowed into @parent.
+ */
+static struct dentry *create(const char *name, umode_t mode, struct dentry *parent,
+			     void *data, const struct file_operations *fops)
+{
+	const struct cred *caller = override_creds(rcu_access_pointer(init_task.cred));
+	struct dentry *dentry = fops ? tracefs_create_file(name, mode, parent, data, fops) :
+				       tracefs_create_dir(name, parent);
+
+	revert_creds(caller);
+	return dentry;
+}
+
 /* On failure the caller removes whatever was made of pers->dir. */
 int perf_persistent_add_dir(struct perf_persistent *pers, struct dentry *parent)
 {
 	const struct info_file *info;
 
-	pers->dir = tracefs_create_dir(pers->name, parent);
+	pers->dir = create(pers->name, 0, parent, NULL, NULL);
 	if (!pers->dir)
 		return -ENOMEM;
 
 	for (info = info_files; info < info_files + ARRAY_SIZE(info_files); info++) {
-		if (!tracefs_create_file(info->name, 0440, pers->dir, (void *)info, &info_fops))
+		if (!create(info->name, 0440, pers->dir, (void *)info, &info_fops))
 			return -ENOMEM;
 	}
 	return 0;
@@ -145,7 +168,7 @@ struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
 	snprintf(name, sizeof(name), "cpu%d", ring->cpu);
 
 	/* A ring may hold user stacks, so mounting with gid= must not open it. */
-	return tracefs_create_file(name, 0600, pers->dir, ring, &perf_persistent_fops);
+	return create(name, 0600, pers->dir, ring, &perf_persistent_fops);
 }
 
 /**

@@ -8,7 +8,6 @@
  */
 
 #include <linux/capability.h>
-#include <linux/cpu.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
 #include <linux/security.h>
@@ -40,7 +39,10 @@ static int persistent_open(struct inode *inode, struct file *file)
 {
 	struct perf_persistent_ring *ring = inode->i_private;
 	struct persistent_reader *reader;
+	int ret = security_locked_down(LOCKDOWN_TRACEFS);
 
+	if (ret)
+		return ret;
 	if (!(file->f_mode & FMODE_READ))
 		return -EINVAL;
 
@@ -105,6 +107,12 @@ static __poll_t ring_poll(struct perf_persistent_ring *ring, bool consumer,
 	/* Read before the head: nothing is written after the removal. */
 	if (READ_ONCE(ring->removed))
 		events |= EPOLLHUP;
+	/* The first event's PMU has been unregistered. */
+	if (!READ_ONCE(ring->events[0]->pmu))
+		events |= EPOLLERR;
+	if (!(poll_requested_events(wait) & (EPOLLIN | EPOLLRDNORM)))
+		return events;
+
 	/* Even if it is readable, since an edge-triggered epoll will not ask again. */
 	ring_buffer_wake_on_next(ring->rb, ring->cpu);
 
@@ -171,16 +179,11 @@ static int ring_enable(struct perf_persistent_ring *ring, unsigned int cmd)
 	int ret = 0;
 
 	guard(mutex)(&perf_persistent_lock);
-	guard(cpus_read_lock)();
 	if (ring->removed)
 		return -ENODEV;
 
-	for (i = 0; i < ring->nr_events && !ret; i++) {
-		ret = perf_event_ioctl(ring->events[i], cmd, 0);
-		/* That does nothing while the CPU is offline. */
-		if (!ret)
-			__assign_bit(i, &ring->enabled, cmd == PERF_EVENT_IOC_ENABLE);
-	}
+	for (i = 0; i < ring->nr_events && !ret; i++)
+		ret = perf_event_user_ioctl(ring->events[i], cmd, 0);
 	return ret;
 }
 
@@ -208,7 +211,6 @@ static long persistent_ioctl(struct file *file, unsigned int cmd, unsigned long 
 {
 	struct perf_persistent_ring *ring = ring_of(file);
 	struct perf_event *event = ring->events[0];
-	int ret;
 
 	if (!ioctl_allowed(file, cmd))
 		return -EPERM;
@@ -222,8 +224,7 @@ static long persistent_ioctl(struct file *file, unsigned int cmd, unsigned long 
 		break;
 	case PERF_EVENT_IOC_ENABLE:
 	case PERF_EVENT_IOC_DISABLE:
-		ret = security_perf_event_write(event);
-		return ret ?: ring_enable(ring, cmd);
+		return ring_enable(ring, cmd);
 	}
 
 	return perf_event_user_ioctl(event, cmd, arg);
