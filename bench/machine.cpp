@@ -2,6 +2,7 @@
 #include "machine.hpp"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -133,6 +134,17 @@ std::string describe_config() {
     echo "$config" | sed -nE 's/=y$//; s/^CONFIG_(PREEMPT(_NONE|_VOLUNTARY|_LAZY|_RT)?|HZ=.*|'\
 'JUMP_LABEL|CPU_MITIGATIONS|HARDENED_USERCOPY|INIT_STACK_[A-Z_]*|STACKPROTECTOR|FUNCTION_TRACER|'\
 'SECURITY|KASAN|LOCKDEP)$/ \1/p' | tr -d '\n')sh");
+}
+
+LowMapping::LowMapping(size_t size, int protection, int fd) : size_(size) {
+  void* const map = mmap(reinterpret_cast<void*>(1 << 28), size, protection,
+                         MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+  if (map == MAP_FAILED) core::throw_errno("cannot map memory");
+  start_ = static_cast<char*>(map);
+}
+
+LowMapping::~LowMapping() {
+  munmap(start_, size_);
 }
 
 std::string run_command(const std::string& command) {

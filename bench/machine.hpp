@@ -30,6 +30,23 @@ std::string tracefs();
 std::map<std::string, std::string> describe_machine();
 std::string describe_config();
 
+// A private mapping below all others. The kernel's search for a mapping is longer the higher it
+// lies, so a random address would make instruction counts vary.
+class LowMapping {
+ public:
+  // Anonymous if `fd` is -1.
+  LowMapping(size_t size, int protection, int fd = -1);
+  LowMapping(const LowMapping&) = delete;
+  LowMapping& operator=(const LowMapping&) = delete;
+  ~LowMapping();
+  [[nodiscard]] char* start() const { return start_; }
+  [[nodiscard]] size_t size() const { return size_; }
+
+ private:
+  char* start_;
+  size_t size_;
+};
+
 // What a shell command prints. Throws if it fails.
 std::string run_command(const std::string& command);
 

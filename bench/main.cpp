@@ -53,6 +53,7 @@ void print_help() {
       "  --benchmark_out=FILE      also write JSON, for perf-bench-report\n"
       "  --strict                  fail a row that lacks a kernel feature, instead of skipping it\n"
       "  --cycles                  count with the PMU even under emulation\n"
+      "  --step                    make one call for `make bench-breakdown` to step through\n"
       "  --ring-pages=N            the size of each perf ring, a power of two\n"
       "Google Benchmark's other options work too.");
 }
@@ -63,6 +64,8 @@ void parse_option(std::string_view option) {
     options.strict = true;
   } else if (option == "--cycles") {
     options.cycles = true;
+  } else if (option == "--step") {
+    options.step = true;
   } else if (option.starts_with(kRingPages)) {
     const char* const end =
         std::from_chars(option.data() + kRingPages.size(), option.end(), options.ring_pages).ptr;

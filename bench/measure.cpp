@@ -2,6 +2,8 @@
 #include "measure.hpp"
 
 #include <benchmark/benchmark.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -79,6 +81,22 @@ void warm_up(Work& work) {
   work.check(work.batch);
 }
 
+// bench/breakdown steps from each of these rare system calls to the next. The first stretch makes
+// no call, so that it can be subtracted from the second.
+Metrics stage_for_debugger(Work& work) {
+  const auto signal_debugger = [] { syscall(SYS_sched_rr_get_interval, 0, nullptr); };
+  warm_up(work);
+  work.prepare(work.grain);
+  signal_debugger();
+  work.repeat(0);
+  signal_debugger();
+  work.repeat(work.grain);
+  signal_debugger();
+  work.check(work.grain);
+  work.finish(work.batch + work.grain);
+  return {{"stepped", work.grain}};
+}
+
 void run_row(benchmark::State& state, const Row& row) {
   try {
     for ([[maybe_unused]] auto iteration : state) {
@@ -121,6 +139,7 @@ std::string clock_metric() {
 }
 
 Metrics measure_cost(Work& work) {
+  if (options.step) return stage_for_debugger(work);
   const size_t batches = counts_instructions() ? 11 : emulated() ? 41 : 201;
   std::vector<Gauge> gauges = open_gauges();
   warm_up(work);

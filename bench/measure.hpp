@@ -29,6 +29,7 @@ void expect_count(const char* what, size_t got, size_t expected);
 struct Options {
   bool strict = false;
   bool cycles = false;    // count with the PMU even under emulation
+  bool step = false;      // for bench/breakdown
   size_t ring_pages = 0;  // 0: enough for a batch
 };
 inline Options options;
@@ -59,8 +60,10 @@ struct Work {
   virtual void finish(size_t /*calls*/) {}
 
   Repeat repeat;
-  // Short enough that most batches see no timer tick under --icount. A multiple of 32.
+  // Short enough that most batches see no timer tick under --icount.
   size_t batch = 256;
+  // The fewest calls that repeat() can make.
+  size_t grain = 1;
 };
 
 using MakeWork = std::function<std::unique_ptr<Work>()>;

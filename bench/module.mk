@@ -8,7 +8,13 @@ $(B)/obj/bench/rows/sweeps.o $(B)/obj/bench/routes.o: EXTRA_CXXFLAGS += -fno-omi
 $(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/report/%.o: EXTRA_CXXFLAGS += -O0
 
 $(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
-PROGRAMS += $(B)/bin/perf-bench
+$(eval $(call program,perf-bench-workload,bench/workload.cpp))
+PROGRAMS += $(B)/bin/perf-bench $(B)/bin/perf-bench-workload
+
+include mk/libperf.mk
+$(B)/obj/bench/rows/counters.o: EXTRA_CPPFLAGS += $(LIBPERF_CPPFLAGS)
+$(B)/obj/bench/rows/counters.o $(B)/bin/perf-bench: $(LIBPERF_A)
+TIDY_FLAGS += -Ibench $(LIBPERF_CPPFLAGS)
 
 # Only bench-full and bench-native need LTTng, so this is not in PROGRAMS.
 $(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,-lbenchmark -llttng-ust -ldl))
@@ -28,7 +34,7 @@ bench-run = ARCH=$(ARCH) FOREIGN=$(FOREIGN) BIN=$(B)/bin REPORT=$(BENCH_REPORT) 
 bench-build = mkdir -p build && flock build/$(HOST_ARCH).lock $(MAKE) -s -j $(JOBS) ARCH=$(HOST_ARCH) \
 	SANITIZE= B=build/$(HOST_ARCH) $(addprefix build/$(HOST_ARCH)/bin/,perf-bench-report $1)
 
-.PHONY: bench bench-full bench-native bench-compare bench-docs
+.PHONY: bench bench-full bench-native bench-compare bench-breakdown bench-docs
 bench: ## compare the five routes with their peers in QEMU; ARM64=no skips the counter reads
 	@kernel/deps base $(ARCH)
 	@$(call bench-build)
@@ -41,7 +47,7 @@ bench-full: ## the same with LTTng-UST, a stock kernel and the sweeps; writes an
 
 bench-native: ## every row on this machine, which should have booted the series
 	@kernel/deps base lttng
-	@$(call bench-build,perf-bench perf-bench-lttng)
+	@$(call bench-build,perf-bench perf-bench-workload perf-bench-lttng)
 	@$(bench-run) native
 
 bench-compare: ## show results A= beside B=, and fail on a regression; by default the last two of make bench
@@ -49,6 +55,10 @@ bench-compare: ## show results A= beside B=, and fail on a regression; by defaul
 	@$(BENCH_REPORT) compare $(if $(TOLERANCE),--tolerance '$(TOLERANCE)') \
 		'$(or $(A),$(call bench-results,bench).old.json)' \
 		'$(if $(filter command line,$(origin B)),$(B),$(call bench-results,bench).json)'
+
+bench-breakdown: ## count one call's instructions by kernel function; ROW=listening/prctl
+	@kernel/deps base $(ARCH) gdb
+	@ARCH=$(ARCH) bench/breakdown '$(or $(ROW),listening/prctl)' $(RUN_FLAGS)
 
 bench-docs: ## refresh the figures in docs/ from the last make bench-full, or from FROM=FILE
 	@$(call bench-build)

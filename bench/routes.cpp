@@ -48,6 +48,7 @@ Markers::Markers(const std::string& route, std::vector<Sink> sinks, size_t size,
   if (type == 0) expected_ += '\0';
   repeat = sender(route, sinks_.front().fd(), type, payload(size));
   batch = batch_for(size);
+  grain = route == "io_uring_32" ? 32 : 1;
 }
 
 Markers::Markers(const std::string& route, const perf_event_attr& attr, const core::Scope& scope,

@@ -19,6 +19,19 @@ std::string lttng(const std::string& arguments) {
   return run_command("lttng --no-sessiond " + arguments + " 2>&1");
 }
 
+// A stream is a series of packets, each padded with whatever its buffer held before.
+size_t count_in_stream(std::string_view stream, std::string_view data) {
+  constexpr std::string_view kMagic = "\xc1\x1f\xfc\xc1";
+  constexpr size_t kContentBits = 6, kPacketBits = 7;  // words of LTTng's packet header
+  size_t count = 0;
+  while (stream.starts_with(kMagic) && stream.size() > 8 * (kPacketBits + 1)) {
+    const core::Words header{stream};
+    count += count_copies(stream.substr(0, header[kContentBits] / 8), data);
+    stream = stream.substr(std::max<size_t>(header[kPacketBits] / 8, 1));
+  }
+  return count;
+}
+
 // Destroying a session flushes it to its directory.
 class Session {
  public:
@@ -72,7 +85,7 @@ class Tracepoint : public Work {
     session_.reset();
     size_t found = 0;
     for (const auto& file : std::filesystem::recursive_directory_iterator(directory_.path())) {
-      if (file.is_regular_file()) found += count_copies(core::read_file(file.path()), data_);
+      if (file.is_regular_file()) found += count_in_stream(core::read_file(file.path()), data_);
     }
     expect_count("records that arrived", found, calls);
   }

@@ -54,7 +54,7 @@ Figure listening(const std::string& route) {
 std::vector<Target> targets() {
   std::vector<Target> all;
   const auto times = [&](const std::string& what, const Figure& figure, double limit) {
-    all.push_back({what, figure, limit, limit > 1 && limit < 1.1 ? 3 : 2});
+    all.push_back({what, figure, limit, 3});
   };
   const auto more = [&](const std::string& what, const Figure& figure, double limit) {
     // Counts are whole; a fraction is the clock's resolution.

@@ -82,7 +82,8 @@ perf_event_attr like_perf_record() {
 }
 
 perf_event_attr like_library() {
-  return monotonic(listener(kPersistentSample | PERF_SAMPLE_IP));
+  return monotonic(
+      listener(kSampleType | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_CPU));
 }
 
 perf_event_attr like_persistent() {

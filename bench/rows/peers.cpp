@@ -127,29 +127,26 @@ class Uprobe : public Work {
     require(pmu && geteuid() == 0, "a uprobe needs CONFIG_UPROBE_EVENTS and root");
     const core::Fd file(memfd_create("probed", MFD_CLOEXEC));
     core::write_all(file.get(), kNopAndReturn, "the probed code");
-    code_ = mmap(nullptr, core::page_size(), PROT_READ | PROT_EXEC, MAP_PRIVATE, file.get(), 0);
-    if (code_ == MAP_FAILED) core::throw_errno("cannot map the probed code");
+    site_ = code_.emplace(core::page_size(), PROT_READ | PROT_EXEC, file.get()).start();
 
     const std::string path = core::strf("/proc/self/fd/%d", file.get());
     perf_event_attr attr = sampler(pmu.value_or(0), 0);
     attr.uprobe_path = reinterpret_cast<uintptr_t>(path.c_str());
     sink_.emplace(core::Event(attr), 0);
-    repeat = loop([site = reinterpret_cast<void (*)()>(code_)] {
+    repeat = loop([site = reinterpret_cast<void (*)()>(site_)] {
       site();
       return 0;
     });
   }
-  ~Uprobe() override {
-    munmap(code_, core::page_size());
-  }
   void check(size_t calls) override {
-    const std::string_view address(reinterpret_cast<const char*>(&code_), sizeof code_);
+    const std::string_view address(reinterpret_cast<const char*>(&site_), sizeof site_);
     sink_->expect(calls,
                   [&](const core::Sample& sample) { return count_copies(sample.raw, address); });
   }
 
  private:
-  void* code_;
+  std::optional<LowMapping> code_;
+  void* site_;
   std::optional<Sink> sink_;
 };
 

@@ -38,6 +38,7 @@ class ContextSwitch : public Work {
       attr.sample_period = 0;
       counter_.emplace(attr);
     }
+    grain = 2;
     repeat = [](size_t calls) {
       for (; calls; calls -= 2) sched_yield();
     };
@@ -61,18 +62,14 @@ class ContextSwitch : public Work {
 // Reads untouched pages. That maps the zero page, so no clearing hides a change in the path.
 class PageFault : public Work {
  public:
-  PageFault() : size_(batch * core::page_size()) {
-    void* const map = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (map == MAP_FAILED) core::throw_errno("cannot map memory");
-    pages_ = static_cast<char*>(map);
-    madvise(pages_, size_, MADV_NOHUGEPAGE);
-    repeat = [pages = pages_, step = core::page_size()](size_t calls) {
+  PageFault() {
+    madvise(pages_.start(), pages_.size(), MADV_NOHUGEPAGE);
+    repeat = [pages = pages_.start(), step = core::page_size()](size_t calls) {
       for (size_t i = 0; i < calls; ++i) static_cast<const volatile char*>(pages)[i * step];
     };
   }
-  ~PageFault() override { munmap(pages_, size_); }
   void prepare(size_t) override {
-    madvise(pages_, size_, MADV_DONTNEED);
+    madvise(pages_.start(), pages_.size(), MADV_DONTNEED);
     before_ = usage().ru_minflt;
   }
   void check(size_t calls) override {
@@ -81,12 +78,11 @@ class PageFault : public Work {
 
  protected:
   [[nodiscard]] bool holds(uint64_t address) const {
-    return address - reinterpret_cast<uintptr_t>(pages_) < size_;
+    return address - reinterpret_cast<uintptr_t>(pages_.start()) < pages_.size();
   }
 
  private:
-  size_t size_;
-  char* pages_;
+  LowMapping pages_{batch * core::page_size(), PROT_READ};
   long before_ = 0;
 };
 
