@@ -2,7 +2,7 @@
 # The kernel tree's libperf, built out of tree, to compare our counter reads with.
 # A user adds $(LIBPERF_CPPFLAGS), and makes its object and its program depend on $(LIBPERF_A).
 ifndef LIBPERF_A
-LIBPERF_DIR := $(B)/libperf/$(if $(KSRC),ksrc,$(BASE))
+LIBPERF_DIR := $(B)/libperf/$(notdir $(KWORK))
 LIBPERF_A := $(LIBPERF_DIR)/libperf.a
 LIBPERF_CPPFLAGS := -isystem $(KTREE)/tools/lib/perf/include
 

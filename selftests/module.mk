@@ -56,3 +56,4 @@ test-32: ## run the marker tests as a 32-bit program on the x86-64 kernel
 	@[[ $(ARCH)-$(HOST_ARCH) == x86_64-x86_64 ]] || { echo 'test-32 needs an x86-64 host and guest' >&2; exit 1; }
 	@$(MAKE) -j $(JOBS) $(B32)/bin/perf-selftests-32
 	@set -f; qemu/run -- $(B32)/bin/perf-selftests-32 --strict $(if $(filter debug,$(FLAVOR)),--slow 10) $(T)
+include selftests/library/module.mk
