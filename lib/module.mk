@@ -3,6 +3,8 @@ LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.cpp))
 LIB_LDLIBS := -lpfm
 
 $(LIB_OBJECTS): EXTRA_FLAGS += -fPIC -fvisibility=hidden -ffunction-sections
+# A C program that only sends markers links without the C++ runtime.
+$(call objects,lib/marker/marker.cpp): EXTRA_CXXFLAGS += -fno-exceptions
 
 $(LIB_A): $(LIB_OBJECTS)
 	$(call say,AR)

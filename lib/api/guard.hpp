@@ -37,12 +37,4 @@ int guard(Message& message, Action&& action) {
   return -code;
 }
 
-class KeepErrno {
- public:
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
-
 }  // namespace perfrecord::api

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "api/guard.hpp"
+#include "api/keep_errno.hpp"
 #include "counter/cpu.hpp"
 #include "counter/handle.hpp"
 

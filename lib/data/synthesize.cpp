@@ -54,7 +54,7 @@ std::string read_if_there(const std::string& path) {
   }
 }
 
-// Nothing unless this line of /proc/PID/maps is an executable mapping.
+// Nothing unless this line of /proc/PID/maps is a mapping that `event` wants.
 std::string mmap_record(const EventInfo& event, const Origin& origin, const std::string& line) {
   uint64_t start = 0, end = 0, offset = 0, inode = 0;
   uint32_t major = 0, minor = 0;
@@ -62,9 +62,10 @@ std::string mmap_record(const EventInfo& event, const Origin& origin, const std:
   int name_at = 0;
   if (sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &start,
              &end, mode, &offset, &major, &minor, &inode, &name_at) != 7 ||
-      mode[2] != 'x') {
+      (mode[2] != 'x' && !(event.attr.mmap_data && inode))) {
     return {};
   }
+  const bool code = mode[2] == 'x';
   std::string name = line.substr(name_at, PATH_MAX - 1);
   if (name.empty()) name = "//anon";
 
@@ -76,10 +77,11 @@ std::string mmap_record(const EventInfo& event, const Origin& origin, const std:
   put(body, minor);
   put(body, inode);
   put<uint64_t>(body, 0);  // the inode's generation, which /proc does not show
-  put<uint32_t>(body,
-                (mode[0] == 'r' ? PROT_READ : 0) | (mode[1] == 'w' ? PROT_WRITE : 0) | PROT_EXEC);
+  put<uint32_t>(body, (mode[0] == 'r' ? PROT_READ : 0) | (mode[1] == 'w' ? PROT_WRITE : 0) |
+                          (code ? PROT_EXEC : 0));
   put<uint32_t>(body, mode[3] == 's' ? MAP_SHARED : MAP_PRIVATE);
-  return record(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, body + padded(name), event, origin);
+  const uint16_t misc = PERF_RECORD_MISC_USER | (code ? 0 : PERF_RECORD_MISC_MMAP_DATA);
+  return record(PERF_RECORD_MMAP2, misc, body + padded(name), event, origin);
 }
 
 }  // namespace

@@ -25,8 +25,9 @@ struct Origin {
 std::string comm_record(const EventInfo& event, const Origin& origin, std::string_view comm);
 std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t lost);
 
-// A COMM for each thread of a process and an MMAP2 for each executable mapping, from /proc. Nothing
-// if the process is gone, and no mappings if they may not be read.
+// A COMM for each thread of a process and an MMAP2 for each executable mapping, from /proc; with
+// attr.mmap_data, for each mapped file too. Nothing if the process is gone, and no mappings if they
+// may not be read.
 std::vector<std::string> process_records(const EventInfo& event, pid_t pid, uint64_t time = 0);
 
 // The threads of a process, by rising id. Nothing if it is gone.

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "api/guard.hpp"
+#include "api/keep_errno.hpp"
 #include "core/send.hpp"
 #include "marker/encoding.hpp"
 

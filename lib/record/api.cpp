@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "api/guard.hpp"
+#include "api/keep_errno.hpp"
 #include "core/text.hpp"
 #include "record/recording.hpp"
 

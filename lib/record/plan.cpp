@@ -34,8 +34,10 @@ perf_event_attr with_common_fields(perf_event_attr attr) {
   return attr;
 }
 
-void add_tracking(perf_event_attr& attr) {
+void add_tracking(perf_event_attr& attr, const Settings& settings) {
   attr.mmap = attr.mmap2 = attr.comm = attr.task = 1;
+  // perf's unwinder finds a file's tables from its first mapping, which is not executable.
+  attr.mmap_data = settings.call_graph == CallGraph::kDwarf;
 }
 
 perf_event_attr sampling(perf_event_attr attr, const Settings& settings) {
@@ -112,7 +114,7 @@ Plan make_plan(Settings& settings) {
   plan.tracker = with_common_fields(events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
   plan.ring_owner = plan.tracker;
   plan.tracker.disabled = 0;
-  add_tracking(plan.tracker);
+  add_tracking(plan.tracker, settings);
 
   // What stops even this event is no fault of the settings.
   try {
@@ -127,7 +129,7 @@ Plan make_plan(Settings& settings) {
         blame(settings.events_source, [&] { return plan_sampled(wanted, settings, plan.cpus); }));
   }
   // The tracker's records go under the first event, so that readers show no empty extra one.
-  add_tracking(plan.events[0].info.attr);
+  add_tracking(plan.events[0].info.attr, settings);
 
   if (settings.markers && !core::markers_supported()) {
     settings.notes += "recording no markers: this kernel has no marker PMU\n";
