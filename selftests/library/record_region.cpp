@@ -104,24 +104,23 @@ TEST(covers_old_and_new_threads_but_not_its_own) {
 }
 
 TEST(covers_threads_born_during_init_once) {
-  std::deque<Worker> idle(8), born;
-  std::atomic<bool> enough = false;
-  std::jthread parent([&] {
-    while (!enough && born.size() < 60) {
-      born.emplace_back();
-      usleep(200);
-    }
-  });
-  perf_record* const record = must_init();
-  enough = true;
-  parent.join();
-  CHECK_EQ(perf_record_start(record), 0);
-  for (Worker& worker : born) worker.fault(Site::kInside, 5);
-  CHECK_EQ(perf_record_finish(record), 0);
-  const Recorded file;
-  for (Worker& worker : born) CHECK_EQ(file.faults(Site::kInside, worker.tid()), 5);
-  harness::note(core::strf("%zu threads; %s", born.size(), perf_record_notes(record)));
-  CHECK_EQ(perf_record_close(record), 0);
+  // Until a round meets the race.
+  for (bool raced = false; !raced;) {
+    std::deque<Worker> born;
+    std::atomic<bool> enough = false;
+    std::jthread parent([&] {
+      for (; !enough && born.size() < 40; usleep(500)) born.emplace_back();
+    });
+    perf_record* const record = must_init();
+    enough = true;
+    parent.join();
+    raced = strstr(perf_record_notes(record), "doubled samples");
+    CHECK_EQ(perf_record_start(record), 0);
+    for (Worker& worker : born) worker.fault(Site::kInside, 5);
+    CHECK_EQ(perf_record_close(record), 0);
+    const Recorded file;
+    for (Worker& worker : born) CHECK_EQ(file.faults(Site::kInside, worker.tid()), 5);
+  }
 }
 
 TEST(outlives_the_thread_that_began_it) {
