@@ -225,6 +225,10 @@ void Catalog::create(const Definition& definition) const {
   if (code == EEXIST) throw Error(code, action + ": it exists; remove it or choose another name");
   if (code == ENOMEM) throw Error(code, action + explain_memory(definition.pages));
   for (const std::string& event : definition.events) {
+    if (code == ENOENT && event.starts_with("ftrace:")) {
+      throw Error(code, strf("%s: %s is internal to ftrace; choose a tracepoint", action.c_str(),
+                             event.c_str()));
+    }
     std::string folder = tracefs_ + "/events/" + event;
     std::replace(folder.end() - std::ssize(event), folder.end(), ':', '/');
     if (event != "marker" && access(folder.c_str(), F_OK) && errno == ENOENT) {

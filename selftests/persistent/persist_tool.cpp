@@ -128,6 +128,7 @@ TEST(a_mistake_gets_one_line_and_changes_nothing) {
   const std::string before = listing();
   const std::string create = "create " + free.str();
   check_refused(tool(create + " marker oom:nope"), "no tracepoint oom:nope", "perf list");
+  check_refused(tool(create + " ftrace:print"), "internal to ftrace", "choose a tracepoint");
   check_refused(tool(create + " marker -p 3"), "number of pages '3'", "2 or 4");
   check_refused(tool(create + " marker -s 1G"), "perf_event_persistent_kb = 65536", "fewer pages");
   check_refused(tool(create + " 'marker\n-" + taken.str() + "'"), "bad event", "SYSTEM:EVENT");

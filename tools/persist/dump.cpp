@@ -157,7 +157,8 @@ int dump(const Catalog& catalog, const std::string& name, const std::string& out
     if ((i + 1) % kRecordsInRound == 0) writer.finish_round();
   }
   writer.finish();
-  warn(strf("wrote %lu samples to %s", writer.samples(), output.c_str()));
+  const uint64_t samples = writer.samples();
+  warn(strf("wrote %lu sample%s to %s", samples, samples == 1 ? "" : "s", output.c_str()));
   rings.report_losses();
   return rings.damaged() ? kFailure : 0;
 }
