@@ -103,6 +103,22 @@ TEST(enabled_and_disabled_survive_and_can_change_while_offline) {
   CHECK_EQ(turned_off.texts(), Texts{});
 }
 
+TEST(the_creator_too_can_enable_and_disable_while_offline) {
+  const int cpu = nth_cpu(1);
+  Listener turned_on(marker_attr(), Scope::of_cpu(cpu));
+  Listener turned_off(marker_attr(), Scope::of_cpu(cpu));
+  CHECK_EQ(Name().adopt(turned_on), 0);
+  CHECK_EQ(Name().adopt(turned_off), 0);
+  turned_on.disable();
+  set_cpu_online(cpu, false);
+  turned_on.enable();
+  turned_off.disable();
+  set_cpu_online(cpu, true);
+  say_on(cpu, "x");
+  CHECK_EQ(turned_on.texts(), Texts{"x"});
+  CHECK_EQ(turned_off.texts(), Texts{});
+}
+
 TEST(a_sleeper_is_woken_after_its_cpu_returns) {
   const int cpu = nth_cpu(1);
   const Name name = define();
