@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+// Writes the fuzzers' seeds, and recordings of any size.
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+
+#include "marker_tool/builder.hpp"
+
+namespace {
+
+using namespace testdata;
+
+Builder some_of_everything(const Storage& storage) {
+  Builder file(storage);
+  file.comm(1, "seed");
+  file.map(2, 0x1000, 0x2000, 0, "//anon");
+  file.span(10, 50, "s");
+  file.say(15, "from \"here\"\n\xff");
+  file.fork(20, {}, {20});
+  file.sample(25);
+  file.round();
+  file.sample(26, 0x1800, {20});
+  file.span(30, 60, "overlaps");
+  file.send(35, perfrecord::marker::encode_value("v", 0.5));
+  file.marker(40, 0x1001, "twenty bytes of data");
+  file.say(45, "to there");
+  file.lost(55, 3);
+  file.begin(70, 1, "open");
+  file.records += record(66, pack(8U, 0U)) + "tracing!" + record(67, std::string(32, 'i'));
+  return file;
+}
+
+void write_seeds(const std::filesystem::path& folder) {
+  std::filesystem::create_directories(folder / "recording");
+  std::filesystem::create_directories(folder / "record");
+  int number = 0;
+  for (const Storage& storage : every_storage()) {
+    const Builder file = some_of_everything(storage);
+    std::ofstream(folder / "recording" / std::to_string(++number)) << file.bytes();
+
+    // The listener's attr, then one record's body.
+    const std::string attr = file.pipe_start().substr(24, sizeof(perf_event_attr));
+    for (std::string_view rest = file.records; rest.size() > 8;) {
+      const size_t size = static_cast<uint8_t>(rest[6]);
+      if (size < 8 || size > rest.size()) break;
+      std::ofstream(folder / "record" / std::to_string(++number))
+          << attr << rest.substr(8, size - 8);
+      rest.remove_prefix(size);
+    }
+  }
+}
+
+// Four threads on a ring each, with 20 span names and a sample in every tenth span.
+void write_large(uint64_t markers, bool rounds) {
+  constexpr uint64_t kSpansInTurn = 1250;
+  Builder file({.pipe = true});
+  file.records = file.pipe_start();
+  for (uint64_t turn = 0; turn * kSpansInTurn * 2 < markers; ++turn) {
+    const Who who{10, 10 + static_cast<uint32_t>(turn % 4)};
+    for (uint64_t i = 0; i < kSpansInTurn; ++i) {
+      const uint64_t time = 1 + (turn / 4 * kSpansInTurn + i) * 10'000 + turn % 4;
+      file.span(time, time + 100 + (turn + i) * 7919 % 9000, "request " + std::to_string(i % 20),
+                who);
+      if (i % 10 == 0) file.sample(time + 50, 0x1000, who);
+    }
+    if (rounds && turn % 4 == 3) file.round();
+    fwrite(file.records.data(), 1, file.records.size(), stdout);
+    file.records.clear();
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string mode = argc == 3 ? argv[1] : "";
+  if (mode == "seeds") {
+    write_seeds(argv[2]);
+  } else if (mode == "rounds" || mode == "no-rounds") {
+    write_large(strtoull(argv[2], nullptr, 10), mode == "rounds");
+  } else {
+    fputs("usage: marker-testdata seeds FOLDER | rounds MARKERS | no-rounds MARKERS\n", stderr);
+    return 2;
+  }
+  return fflush(stdout) || ferror(stdout);
+}
