@@ -11,10 +11,10 @@ using namespace support;
 namespace marker = perfrecord::marker;
 
 TEST(emit_sends_its_words_as_one_string) {
-  CHECK_EQ(hear("perf-marker emit two 'words,\n[x]'; perf-marker emit -- --help; perf-marker emit "
-                "'[a,b]'; perf-marker emit ''")
-               .texts(),
-           (Texts{"two words,\n[x]", "--help", "[a,b]", ""}));
+  const Outcome outcome = hear(R"(e="perf-marker emit"
+    $e two 'words,
+'; $e -- --help; $e '[a,b]'; $e ''; $e watch report)");
+  CHECK_EQ(outcome.texts(), (Texts{"two words,\n", "--help", "[a,b]", "", "watch report"}));
 }
 
 TEST(emit_sends_each_line_of_its_input) {

@@ -59,6 +59,7 @@ TEST(wrong_arguments_are_explained) {
       {"emit --type 18446744073709551616 x", "is not a number"},
       {"emit --type 1,5 x", "is not a number"},
       {"emit --file f x", "either TEXT or --file"},
+      {"emit --typo x", "--typo is not an option"},
       {"span name", "name a command"},
       {"tee", "name a command"},
       {"watch", "exactly one of"},

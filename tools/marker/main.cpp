@@ -131,13 +131,21 @@ class CommandLine {
 
   void add_emit() {
     CLI::App* const app = add_with_rest("emit", "Send a marker, or one for each line", [this] {
+      emit_.text = app_.get_subcommand("emit")->remaining();
+      for (const std::string& word : emit_.text) {
+        if (word.starts_with('-')) {
+          throw CLI::ValidationError(word + " is not an option; to send it, put -- before it");
+        }
+      }
       emit_.text.insert(emit_.text.end(), rest_.begin(), rest_.end());
       if (!emit_.text.empty() && emit_.file != "-") {
         throw CLI::ValidationError("give either TEXT or --file");
       }
       return emit(emit_);
     });
-    app->add_option("TEXT", emit_.text, "The marker; without it, the input is read")->type_name("");
+    // As a positional list, CLI11 would split a text such as "[a,b]".
+    app->allow_extras();
+    app->footer("Other words are the marker's text. Example: perf marker emit cache is warm");
     add_number<uint64_t>(app, "-t,--type", emit_.type, 0,
                          "Send all the input as one marker of this type; 0 means lines of text");
     app->add_option("-f,--file", emit_.file, "Read this, not standard input")->type_name("FILE");

@@ -17,7 +17,9 @@ $(TEE_LIBRARY) $(EXAMPLE_DECODER):
 	$(call say,LD)
 	$(Q)$(CC) -shared -Wl,-z,defs,-z,now $(ALL_LDFLAGS) -fno-sanitize=all $^ -ldl $(finish)
 
-PROGRAMS += $(B)/bin/perf-marker $(TEE_LIBRARY) $(EXAMPLE_DECODER)
+$(eval $(call program,example-words,examples/timeline/words.cpp))
+
+PROGRAMS += $(B)/bin/perf-marker $(TEE_LIBRARY) $(EXAMPLE_DECODER) $(B)/bin/example-words
 HOSTTEST_LDLIBS += -lzstd
 
 .PHONY: install-perf-marker
