@@ -85,12 +85,20 @@ bool has_option(int argc, char** argv, std::string_view prefix) {
   return false;
 }
 
+// Google Benchmark appends its settings to a row's name, past which `$` would never match.
+std::string row_filter(const std::string& given) {
+  if (given.empty()) return "-^sweep/";
+  std::string filter;
+  for (const char letter : given) filter += letter == '$' ? "/iterations:" : std::string(1, letter);
+  return filter;
+}
+
 int run(int argc, char** argv) {
   const bool saves = has_option(argc, argv, "--benchmark_out=");
   const bool formats = has_option(argc, argv, "--benchmark_format=");
   benchmark::Initialize(&argc, argv, print_help);
   for (int i = 1; i < argc; ++i) parse_option(argv[i]);
-  if (benchmark::GetBenchmarkFilter().empty()) benchmark::SetBenchmarkFilter("-^sweep/");
+  benchmark::SetBenchmarkFilter(row_filter(benchmark::GetBenchmarkFilter()));
 
   pin_to(cpus().front());
   if (counts_instructions()) check_instruction_clock();
