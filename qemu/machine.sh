@@ -11,6 +11,8 @@ machine() {
 		qemu=(qemu-system-x86_64 -M pc)
 		# A busy host makes the timer check and the TSC's watchdog fail.
 		cmdline="console=ttyS0 no_timer_check tsc=reliable"
+		# Calibrating the delay loop of a hotplugged CPU can take a minute under TCG.
+		[[ $1 == kvm ]] || cmdline+=" lpj=12000000"
 	else
 		# Emulated pointer authentication is very slow.
 		[[ $1 == kvm ]] || cpu=max,pauth=off
