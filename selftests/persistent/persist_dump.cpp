@@ -11,11 +11,12 @@ namespace persist = perfrecord::persist;
 namespace {
 
 std::string dump_and_script(const Name& name, const std::string& options = "") {
-  harness::require(harness::shell("command -v perf").status == 0, "this test needs perf");
+  // Not the perf on PATH, which is the one with the series.
+  harness::require(access("/usr/bin/perf", X_OK) == 0, "this test needs /usr/bin/perf");
   const harness::Output dumped = tool("dump " + name.str() + " -o ring.data");
   CHECK_CONTAINS(dumped.err, "samples to ring.data");
   CHECK_EQ(dumped.status, 0);
-  const harness::Output script = harness::shell("perf script -i ring.data " + options);
+  const harness::Output script = harness::shell("/usr/bin/perf script -i ring.data " + options);
   CHECK_EQ(script.err, "");
   CHECK_EQ(script.status, 0);
   return script.out;
