@@ -84,7 +84,7 @@ void warm_up(Work& work) {
 // bench/breakdown steps from each of these rare system calls to the next. The first stretch makes
 // no call, so that it can be subtracted from the second.
 Metrics stage_for_debugger(Work& work) {
-  const auto signal_debugger = [] { syscall(SYS_sched_rr_get_interval, 0, nullptr); };
+  const auto signal_debugger = [] { syscall(SYS_sched_rr_get_interval, -1, nullptr); };
   warm_up(work);
   work.prepare(work.grain);
   signal_debugger();

@@ -30,14 +30,15 @@ void expect_at_least(const char* what, size_t got, size_t expected) {
 class ContextSwitch : public Work {
  public:
   explicit ContextSwitch(bool watched) {
-    const sched_param lowest{1};
-    if (sched_setscheduler(0, SCHED_FIFO, &lowest)) throw Skip("SCHED_FIFO is not allowed here");
-    partner_.emplace(sched_yield);
+    // First, because opening it waits for a kernel thread that the partner would starve.
     if (watched) {
       perf_event_attr attr = sampler(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
       attr.sample_period = 0;
       counter_.emplace(attr);
     }
+    const sched_param lowest{1};
+    if (sched_setscheduler(0, SCHED_FIFO, &lowest)) throw Skip("SCHED_FIFO is not allowed here");
+    partner_.emplace(sched_yield);
     grain = 2;
     repeat = [](size_t calls) {
       for (; calls; calls -= 2) sched_yield();
