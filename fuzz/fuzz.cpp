@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+// Runs programs, keeps those that reach new kernel code, and changes them further.
+#include <fcntl.h>
+#include <linux/kcov.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <bit>
+#include <random>
+#include <sstream>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "program.hpp"
+#include "support/campaign.hpp"
+#include "support/leftovers.hpp"
+#include "support/listener.hpp"
+#include "support/system.hpp"
+
+namespace fuzz {
+namespace {
+
+using namespace support;
+
+constexpr uint64_t kSecond = 1000000000;
+constexpr int kHangSeconds = 120;
+
+class Coverage {
+ public:
+  Coverage() : file_(open("/sys/kernel/debug/kcov", O_RDWR | O_CLOEXEC)) {
+    harness::require(static_cast<bool>(file_), "the fuzzer needs CONFIG_KCOV and debugfs");
+    CHECK_EQ(ioctl(file_.get(), KCOV_INIT_TRACE, kWords), 0);
+    void* const map = mmap(nullptr, kWords * 8, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+    CHECK(map != MAP_FAILED);
+    trace_ = static_cast<uint64_t*>(map);
+  }
+
+  // Traces the calling thread until it exits.
+  void start() const {
+    trace_[0] = 0;
+    CHECK_EQ(ioctl(file_.get(), KCOV_ENABLE, KCOV_TRACE_PC), 0);
+  }
+
+  // Whether the last trace took a new edge, or an old one a new order of magnitude of times.
+  bool learn() {
+    std::unordered_map<uint64_t, unsigned> edges;
+    uint64_t previous = 0;
+    for (uint64_t i = 1; i <= trace_[0]; ++i) {
+      ++edges[std::exchange(previous, trace_[i]) << 32 | static_cast<uint32_t>(trace_[i])];
+    }
+    const size_t known = features_.size();
+    for (const auto& [edge, count] : edges) {
+      blocks_.insert(static_cast<uint32_t>(edge));
+      features_.insert(edge * 31 + std::bit_width(count) / 3);
+    }
+    return features_.size() > known;
+  }
+
+  [[nodiscard]] size_t blocks() const { return blocks_.size(); }
+
+ private:
+  static constexpr unsigned long kWords = 1 << 16;
+  Fd file_;
+  uint64_t* trace_;
+  std::unordered_set<uint32_t> blocks_;
+  std::unordered_set<uint64_t> features_;
+};
+
+// Runs one program at a time on a clean slate, and fails the test at the first sign of trouble.
+class Runner {
+ public:
+  Runner() : log_(open_file("/dev/kmsg", O_RDONLY | O_NONBLOCK)) {
+    harness::require(read_file(kPersistentEvents).empty(),
+                     "the fuzzer removes every persistent event, so start it with none");
+    set_sysctl("kernel.perf_event_persistent_kb", 1024);  // so that programs reach the limit
+    set_sysctl("kernel.perf_event_paranoid", 2);
+    lseek(log_.get(), 0, SEEK_END);
+    if (const char* const path = getenv("SEED_FILE"))
+      seed_file_ = open_file(path, O_WRONLY | O_SYNC);
+  }
+
+  // Whether it reached anything new.
+  bool run(const Program& program, bool verbose = false) {
+    // Outside the guest, and first, since the kernel may not survive.
+    const std::string line = program.seed + "\n";
+    if (seed_file_) CHECK_EQ(pwrite(seed_file_.get(), line.data(), line.size(), 0), line.size());
+    const auto failed = [&](const std::string& why) { FAIL(why + "\nSEED=" + program.seed); };
+
+    harness::Child child([&] {
+      coverage_.start();
+      fuzz::run(program, verbose);
+      remove_all();  // here too, for the coverage
+    });
+    const Fd process(static_cast<int>(syscall(SYS_pidfd_open, child.pid(), 0)));
+    pollfd ended{process.get(), POLLIN, 0};
+    if (poll(&ended, 1, kHangSeconds * 1000) != 1) failed("the program hangs");
+    if (const int status = child.wait()) failed(strf("the program's wait status is %#x", status));
+    remove_all();
+    if (const std::string complaint = kernel_complaint(); !complaint.empty()) failed(complaint);
+    if (!eventually([] { return !anybody_listens(); })) failed("a listener is left over");
+    return coverage_.learn();
+  }
+
+  [[nodiscard]] size_t blocks() const { return coverage_.blocks(); }
+
+ private:
+  static void remove_all() {
+    const Fd readable(open(kPersistentEvents, O_RDONLY | O_CLOEXEC));
+    if (!readable) return;  // the program gave up root
+    std::istringstream list(read_file(kPersistentEvents));
+    for (std::string line; std::getline(list, line);) {
+      CHECK_EQ(persistent_command("-" + line.substr(0, line.find('='))), 0);
+    }
+  }
+
+  // The runner judges the whole log in the end. This only stops at the program that is to blame.
+  [[nodiscard]] std::string kernel_complaint() const {
+    char record[8192];
+    for (ssize_t got; (got = read(log_.get(), record, sizeof record)) > 0;) {
+      const std::string_view text(record, got);
+      for (const char* sign : {"WARNING:", "BUG:", "UBSAN:", "Oops", "Call Trace", "Call trace"}) {
+        if (text.find(sign) != std::string_view::npos)
+          return "the kernel said " + harness::show(text);
+      }
+    }
+    return "";
+  }
+
+  Coverage coverage_;
+  Fd log_;
+  Fd seed_file_;
+};
+
+void explore(Runner& runner, uint32_t seed, uint64_t seconds) {
+  harness::note(strf("SEED=%u", seed));
+  Dice dice{std::mt19937(seed)};
+  std::vector<Program> corpus;
+  uint64_t programs = 0;
+  uint64_t steps = 0;
+  const uint64_t start = monotonic_ns();
+  uint64_t noted_at = start;
+  for (bool last = false; !last;) {
+    const uint32_t number = dice.word();
+    const Program program = corpus.size() < 20 || dice.one_in(4)
+                                ? Program::fresh(number)
+                                : dice.among(corpus).changed(number);
+    if (runner.run(program)) corpus.push_back(program);
+    ++programs;
+    steps += program.steps.size();
+
+    const uint64_t now = monotonic_ns();
+    last = now - start >= seconds * kSecond;
+    if (!last && now - noted_at < 30 * kSecond) continue;
+    noted_at = now;
+    harness::note(strf("%lu s: %lu programs, %lu steps, %zu kept, %zu basic blocks reached",
+                       (now - start) / kSecond, programs, steps, corpus.size(), runner.blocks()));
+  }
+}
+
+// Each program has a time limit of its own.
+TEST_WITHIN(the_new_interfaces, 200000) {
+  const uint64_t seconds = setting("DURATION", 60, 86400);
+  const char* const text = getenv("SEED");
+  const bool replay = text && strchr(text, '.');
+  const Leftovers leftovers;
+  Runner runner;
+  if (!replay) {
+    explore(runner, seed_setting(), seconds);
+  } else if (const auto program = Program::from_seed(text)) {
+    runner.run(*program, true);
+  } else {
+    FAIL("SEED names no program; copy all of it, with the last dot: " + harness::show(text));
+  }
+  if (!runner.blocks()) FAIL("KCOV saw nothing; build the series' files with KCOV_INSTRUMENT");
+  leftovers.check();
+}
+
+}  // namespace
+}  // namespace fuzz

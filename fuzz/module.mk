@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0
+$(B)/obj/fuzz/%.o: EXTRA_CPPFLAGS += -Iselftests
+$(eval $(call program,perf-fuzz,$(wildcard fuzz/*.cpp) $(FIXTURE_SOURCES),-luring))
+
+.PHONY: fuzz
+fuzz: ## fuzz the new interfaces on the debug kernel; SEED=N, DURATION=seconds
+	@kernel/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-fuzz
+	@mkdir -p $(B)/fuzz && : >$(B)/fuzz/seed
+	@qemu/run --flavor debug --timeout 0 --share $(abspath $(B)/fuzz) -- env SEED='$(SEED)' \
+		DURATION='$(DURATION)' SEED_FILE=$(abspath $(B)/fuzz/seed) perf-fuzz --strict || { \
+		[[ ! -s $(B)/fuzz/seed ]] || echo "replay the last program: make fuzz SEED=$$(head -n 1 $(B)/fuzz/seed)"; \
+		exit 1; }
