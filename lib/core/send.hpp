@@ -20,7 +20,8 @@ constexpr unsigned long to_fd(int fd) {
 }
 
 inline int send_prctl(uint64_t type, std::string_view data, unsigned long target = kToAll) {
-  return prctl(PR_TRACE_UEVENT, type, data.size(), data.data(), target) < 0 ? -errno : 0;
+  const auto narrow = static_cast<unsigned long>(type);  // a 32-bit program has no more room
+  return prctl(PR_TRACE_UEVENT, narrow, data.size(), data.data(), target) < 0 ? -errno : 0;
 }
 
 inline int send_syscall(uint64_t type, std::string_view data, unsigned long target = kToAll) {
