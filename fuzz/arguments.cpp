@@ -79,6 +79,12 @@ std::string definition(Dice& dice) {
 
 }  // namespace
 
+uint64_t tracepoint_id() {
+  static const uint64_t id =
+      std::stoul(read_file("/sys/kernel/tracing/events/task/task_rename/id"));
+  return id;
+}
+
 uint64_t any_word(Dice& dice) {
   const uint64_t word = dice.word();
   const uint64_t bit = 1ULL << word % 64;
@@ -104,8 +110,6 @@ Bytes payload(Dice& dice) {
 
 perf_event_attr any_attr(Dice& dice) {
   static const perf_event_attr listener = stateful_attr();
-  static const uint64_t tracepoint =
-      std::stoul(read_file("/sys/kernel/tracing/events/task/task_rename/id"));
   perf_event_attr attr = listener;
   // No timers: their interrupts would starve an emulated debug kernel.
   if (dice.one_in(3)) {
@@ -114,7 +118,7 @@ perf_event_attr any_attr(Dice& dice) {
                                      PERF_COUNT_SW_DUMMY, PERF_COUNT_SW_CPU_MIGRATIONS});
   } else if (dice.one_in(20)) {
     attr.type = PERF_TYPE_TRACEPOINT;
-    attr.config = tracepoint;
+    attr.config = tracepoint_id();
   }
   attr.sample_type = sample_type(dice);
   attr.sample_period = dice.of({1, 1, 1, 100, 0});

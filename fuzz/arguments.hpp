@@ -31,6 +31,8 @@ struct Bytes {
   uint64_t size;
 };
 
+// The first call needs root.
+uint64_t tracepoint_id();
 uint64_t any_word(Dice& dice);
 uint64_t marker_type(Dice& dice);
 Bytes payload(Dice& dice);

@@ -6,7 +6,8 @@ $(eval $(call program,perf-fuzz,$(wildcard fuzz/*.cpp) $(FIXTURE_SOURCES),-lurin
 fuzz: ## fuzz the new interfaces on the debug kernel; SEED=N, DURATION=seconds
 	@kernel/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-fuzz
 	@mkdir -p $(B)/fuzz && : >$(B)/fuzz/seed
-	@qemu/run --flavor debug --timeout 0 --share $(abspath $(B)/fuzz) -- env SEED='$(SEED)' \
-		DURATION='$(DURATION)' SEED_FILE=$(abspath $(B)/fuzz/seed) perf-fuzz --strict || { \
+	@qemu/run --flavor debug --timeout 0 --share $(abspath $(B)/fuzz) \
+		--append rcupdate.rcu_expedited=1 -- env SEED='$(SEED)' DURATION='$(DURATION)' \
+		SEED_FILE=$(abspath $(B)/fuzz/seed) perf-fuzz --strict || { \
 		[[ ! -s $(B)/fuzz/seed ]] || echo "replay the last program: make fuzz SEED=$$(head -n 1 $(B)/fuzz/seed)"; \
 		exit 1; }

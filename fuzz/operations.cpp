@@ -362,6 +362,7 @@ const Operation& pick(Dice& dice) {
 void run(const Program& program, bool verbose) {
   signal(SIGTRAP, SIG_IGN);
   pin_to();
+  tracepoint_id();  // before a step gives up root
   State state;
   for (const Step& step : program.steps) {
     Dice dice(StepWords{&step});

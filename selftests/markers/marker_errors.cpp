@@ -74,6 +74,10 @@ TEST(the_ioctl_checks_its_struct) {
 ROUTE_TEST(another_perf_event_is_invalid, kToDescriptor) {
   const Event other(software_attr());
   CHECK_EQ(route.send(other.fd(), 0, "x"), -EINVAL);
+  // With a ring, poll() reports nothing at all, and io_uring must not wait for it to.
+  const Ring ring(other.fd(), 1);
+  alarm(20);
+  CHECK_EQ(route.send(other.fd(), 0, "x"), -EINVAL);
 }
 
 TEST(only_a_listener_takes_the_marker_ioctls) {

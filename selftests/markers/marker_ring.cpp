@@ -65,6 +65,19 @@ ROUTE_TEST(the_losses_of_heirs_are_counted, kEveryRoute) {
   }
 }
 
+TEST(a_group_read_counts_the_losses_of_a_living_heir) {
+  perf_event_attr attr = inherited_attr();
+  attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_LOST;
+  const Listener listener(attr, Scope::of_task(0, pin_to()));
+  listener.control(PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
+  in_thread([&] {
+    say("lost");
+    CHECK_EQ(listener.count().value, 1);
+    CHECK_EQ(listener.count().lost, 1);
+  });
+  CHECK_EQ(listener.count().lost, 1);
+}
+
 ROUTE_TEST(a_paused_ring_loses_markers, kEveryRoute) {
   on_each_path(route, marker_attr(), 1, [&](Listener& listener) {
     listener.control(PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
