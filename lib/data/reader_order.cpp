@@ -52,7 +52,7 @@ class Run {
 // An external merge sort that can release its oldest records at any moment.
 class Sorter {
  public:
-  explicit Sorter(size_t memory) : memory_(memory) { bytes_.reserve(memory + UINT16_MAX); }
+  explicit Sorter(size_t memory) : memory_(memory) {}
 
   void add(uint64_t time, core::Record record) {
     held_.push_back({time, bytes_.size(), record.bytes.size()});

@@ -57,8 +57,8 @@ TEST(prints_every_kind_of_marker_as_text) {
   CHECK_EQ(watch("--decoder " + folder + "/lib/request-decoder.so", "watch_kinds"), R"(begin load #
 a "b"\n\x1b[2J\xff
 value depth=-3
-type 0x1001: id=7 status=404 seconds=0.25 path=/a.html\n
-type 0x1002: hex=01fe
+id=7 status=404 seconds=0.25 path=/a.html\n
+type=0x1002 data=01fe
 end load # after
 )");
 }
@@ -74,7 +74,7 @@ TEST(prints_json) {
 TEST(filters_by_type) {
   CHECK_EQ(watch("-t span", "watch_kinds"), "begin load #\nend load # after\n");
   CHECK_EQ(watch("-t value -t 0x1002/0xfffe", "watch_kinds"),
-           "value depth=-3\ntype 0x1002: hex=01fe\n");
+           "value depth=-3\ntype=0x1002 data=01fe\n");
 }
 
 HELPER(watch_hops) {

@@ -47,18 +47,22 @@ struct Collector : perf_marker_fields {
 std::string Description::line() const {
   switch (kind) {
     case kString:
-      return core::escape(text);
+      return core::escape(std::string_view(text).substr(0, text.size() - text.ends_with('\n')));
     case kBegin:
     case kEnd:
       return core::strf("%s %s%s#%" PRIx64, kind == kBegin ? "begin" : "end",
                         core::escape(text).c_str(), text.empty() ? "" : " ", span);
     case kValue:
       return "value " + core::escape(text) + "=" + fields.front().value;
+    case kUnknown:
+      return core::strf("type=%#" PRIx64 " data=", type) + fields.front().value;
     case kFields:
       break;
   }
-  std::string shown = core::strf("type %#" PRIx64 ":", type);
-  for (const Field& field : fields) shown += " " + core::escape(field.name + "=" + field.value);
+  std::string shown;
+  for (const Field& field : fields) {
+    shown.append(shown.empty() ? "" : " ").append(core::escape(field.name + "=" + field.value));
+  }
   return shown;
 }
 
@@ -73,13 +77,14 @@ std::string Description::fields_json() const {
 }
 
 std::string Description::json_members() const {
-  constexpr const char* kKinds[] = {"string", "begin", "end", "value", "data"};
+  constexpr const char* kKinds[] = {"string", "begin", "end", "value", "data", "data"};
   // The type is text, because many JSON readers keep only 53 bits of a number.
   std::string json = core::strf(R"("type":"0x%)" PRIx64 R"(","kind":"%s")", type, kKinds[kind]);
-  if (kind != kFields)
+  if (kind != kFields && kind != kUnknown) {
     json += (kind == kString ? R"(,"text":)" : R"(,"name":)") + json_string(text);
+  }
   if (span) json += core::strf(R"(,"span":"0x%)" PRIx64 "\"", span);
-  if (kind == kValue || kind == kFields) json += R"(,"fields":)" + fields_json();
+  if (kind != kString && !span) json += R"(,"fields":)" + fields_json();
   return json;
 }
 
@@ -118,6 +123,7 @@ Description Describer::describe(const core::Marker& marker) const {
     shown.kind = Description::kString;
     shown.text = text_of(marker);
   } else if (!decoded) {
+    shown.kind = Description::kUnknown;
     shown.fields.push_back({"hex", core::hex(marker.data)});
   } else if (const auto* begin = std::get_if<marker::SpanBegin>(&*decoded)) {
     shown.kind = Description::kBegin;

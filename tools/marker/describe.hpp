@@ -16,13 +16,13 @@ struct Field {
 };
 
 struct Description {
-  enum Kind { kString, kBegin, kEnd, kValue, kFields } kind = kFields;
+  enum Kind { kString, kBegin, kEnd, kValue, kFields, kUnknown } kind = kFields;
   uint64_t type = 0;
   std::string text;           // a string, or the name of a span or a value; not escaped
   uint64_t span = 0;          // its id
   std::vector<Field> fields;  // a value has one; so has an unknown type, in hex
 
-  // One line that is safe for a terminal.
+  // One line that is safe for a terminal, as the series' perf script prints it.
   [[nodiscard]] std::string line() const;
   // The fields, as an object.
   [[nodiscard]] std::string fields_json() const;

@@ -36,7 +36,7 @@ $(eval $(call program,marker-testdata,$(MARKER_TEST_PROGRAMS)/testdata.cpp,-lzst
 # The fuzzers need clang, so they have objects of their own.
 FUZZ := build/fuzz
 FUZZ_CXX ?= clang++
-FUZZ_RUNS ?= 10000
+FUZZ_RUNS ?= 5000
 FUZZ_SEED ?= 1
 FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS

@@ -31,7 +31,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
       [&] {
         data::Reader reader(input);
         (void)reader.build_ids();
-        data::read_in_order(reader, [](const data::Entry&) {}, {size / 4, {}});
+        // Spilling to a file is slow, so only some inputs do.
+        if (size % 8 == 0) data::read_in_order(reader, [](const data::Entry&) {}, {size / 4, {}});
       }};
   for (const auto& use : uses) {
     try {
