@@ -19,8 +19,10 @@ class DuplicateFilter {
       std::erase_if(chosen_, [&](auto& entry) { return time > entry.second.time + kMemory; });
       swept_ = time;
     }
-    Choice& choice = chosen_.try_emplace({tid, event}, Choice{id, time}).first->second;
-    if (choice.id != id) return false;
+    const auto [entry, is_new] = chosen_.try_emplace({tid, event}, Choice{id, time});
+    Choice& choice = entry->second;
+    // For a page fault and its like the kernel prepares one sample, id included, for all events.
+    if (!is_new && (choice.id != id || choice.time == time)) return false;
     choice.time = time;
     return true;
   }

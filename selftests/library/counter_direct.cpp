@@ -8,6 +8,7 @@
 #include <optional>
 
 extern "C" {
+#include <perf/core.h>
 #include <perf/evsel.h>
 #include <perf/threadmap.h>
 }
@@ -95,6 +96,7 @@ TEST(agrees_with_libperf) {
       if (pmu.has(support::nth_cpu(0))) attr = events::on_pmu(attr, pmu);
     }
   }
+  libperf_init(nullptr);
   perf_thread_map* const self = perf_thread_map__new_dummy();
   perf_thread_map__set_pid(self, 0, 0);
   perf_evsel* const evsel = perf_evsel__new(&attr);

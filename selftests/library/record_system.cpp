@@ -121,7 +121,7 @@ TEST(no_locked_memory_at_all_is_refused) {
 TEST(every_marker_is_written_or_counted_lost) {
   require_markers();
   perf_record_options options = fault_options();
-  options.events = "dummy";
+  options.events = "cpu-migrations";  // which never happen in user mode
   options.ring_size = page_size();
   perf_record* const record = must_init(options);
   CHECK_EQ(perf_record_start(record), 0);

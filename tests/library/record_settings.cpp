@@ -161,6 +161,7 @@ TEST(the_descriptor_limit_is_raised_or_named) {
 TEST(doubled_samples_are_dropped_in_bounded_memory) {
   record::DuplicateFilter filter;
   CHECK(filter.accept(7, 0, 100, 10));
+  CHECK(!filter.accept(7, 0, 100, 10));
   CHECK(!filter.accept(7, 0, 200, 11));
   CHECK(filter.accept(7, 1, 201, 12));
   CHECK(filter.accept(7, 0, 100, 13));
