@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 extern "C" {
+#include <perf/core.h>
 #include <perf/evsel.h>
 #include <perf/threadmap.h>
 }
@@ -86,14 +87,13 @@ class Libperf : public Reader {
 #ifdef __aarch64__
     attr.config1 = 3;  // a 64-bit counter that user space may read
 #endif
+    libperf_init(nullptr);
     evsel_.reset(perf_evsel__new(&attr));
     perf_thread_map__set_pid(threads_.get(), 0, 0);
     if (const int result = perf_evsel__open(evsel_.get(), nullptr, threads_.get())) {
       core::throw_errno("libperf cannot open the counter", -result);
     }
-    if (const int result = perf_evsel__mmap(evsel_.get(), 0)) {
-      core::throw_errno("libperf cannot map the counter", -result);
-    }
+    if (perf_evsel__mmap(evsel_.get(), 0)) core::throw_errno("libperf cannot map the counter");
     if (!is_direct()) throw Skip("no direct read: libperf would fall back to read()");
     repeat = loop([evsel = evsel_.get(), values = &values_] {
       return perf_evsel__read(evsel, 0, 0, values);
