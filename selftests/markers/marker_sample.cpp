@@ -18,8 +18,10 @@ constexpr uint64_t kTunedFields[] = {
     PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP,        PERF_SAMPLE_TID, PERF_SAMPLE_TIME,
     PERF_SAMPLE_ID,         PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU, PERF_SAMPLE_PERIOD};
 constexpr size_t kLargestRecord = 65528;
-// liburing is built without frame pointers, so a chain may end inside it.
-constexpr unsigned kWithFrames = kEveryRoute & ~(kUringCmd | kUringWrite);
+// liburing is built without frame pointers, so a chain may end inside it. So is glibc's i386
+// prctl(), which keeps a value of its own in %ebp.
+constexpr unsigned kWithFrames =
+    kEveryRoute & ~(kUringCmd | kUringWrite | (sizeof(long) == 4 ? kPrctl | kPrctlAll : 0));
 
 // The record, with what differs between any two listeners checked and then zeroed.
 std::string comparable(Listener& listener, uint64_t before) {
