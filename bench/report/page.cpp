@@ -38,6 +38,7 @@ std::vector<Section> sections(const Results& results) {
   for (const std::string& arch : results.arches()) arches.emplace_back(results, arch);
 
   std::vector<Section> all;
+  all.reserve(arches.size());
   for (const Boots& boots : arches) all.push_back({routes_table(boots), draw_routes(boots)});
   all.push_back({targets_table(results)});
   for (const Boots& boots : arches) {
