@@ -8,7 +8,8 @@ machine() {
 	if [[ $ARCH == x86_64 ]]; then
 		# Not "max": with FSRM the kernel copies by rep movsb, which TCG counts once a byte.
 		[[ $1 == kvm ]] || cpu=qemu64,+rdtscp,+popcnt,+sse4.2,+sse4.1,+ssse3,+fsgsbase
-		qemu=(qemu-system-x86_64 -M pc)
+		# Not "pc", whose ACPI tables compute the PCI routing: that takes a debug kernel minutes.
+		qemu=(qemu-system-x86_64 -M "q35,sata=off,smbus=off")
 		# A busy host makes the timer check and the TSC's watchdog fail.
 		cmdline="console=ttyS0 no_timer_check tsc=reliable"
 		# Calibrating the delay loop of a hotplugged CPU can take a minute under TCG.
