@@ -72,6 +72,7 @@ class Coverage {
     uint32_t owner;
     uint32_t name;  // the caller's number for it
     uint64_t ordinal;
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the default
     auto operator<=>(const Place&) const = default;
   };
 

@@ -25,6 +25,7 @@ class Symbolizer {
   struct Function {
     const Object* object = nullptr;
     const Symbol* symbol = nullptr;
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the default
     auto operator<=>(const Function&) const = default;
     [[nodiscard]] std::string name() const;
     [[nodiscard]] std::string file() const;

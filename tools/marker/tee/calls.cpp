@@ -80,11 +80,13 @@ REPLACE(void, __vsyslog_chk, (int priority, int flag, const char* format, va_lis
   NEXT(__vsyslog_chk)(priority, flag, format, list);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
 #define FINISH_BEFORE(Result, name, parameters, arguments, finishing) \
   REPLACE(Result, name, parameters) {                                 \
     finishing;                                                        \
     return NEXT(name) arguments;                                      \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 EXPORT(int, vdprintf, (int fd, const char* format, va_list list)) {

@@ -124,12 +124,14 @@ bool hook(const char* table_name) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
 #define REPLACE_OUTPUT(Result, name, parameters, arguments, afterwards) \
   REPLACE(Result, name, parameters) {                                   \
     const Result result = NEXT(name) arguments;                         \
     afterwards;                                                         \
     return result;                                                      \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Each of these has a twin for callers that hold the lock.
 #define REPLACE_TWINS(Result, name, parameters, arguments, file)           \
