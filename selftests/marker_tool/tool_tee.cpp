@@ -126,6 +126,11 @@ TEST(loses_no_line_whatever_its_ending_or_length) {
   CHECK(teed("tee_odd_lines") == expected);
 }
 
+HELPER(tee_after_exec) {
+  put(1, "after exec");
+  return 0;
+}
+
 HELPER(tee_processes) {
   printf("buffered%s\n", "");
   put(2, "parent");
@@ -136,7 +141,7 @@ HELPER(tee_processes) {
     _exit(0);
   }
   wait(nullptr);
-  execlp("sh", "sh", "-c", "printf 'after exec'", nullptr);
+  execlp(harness::self().c_str(), "self", "--helper", "tee_after_exec", nullptr);
   return 1;
 }
 
