@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Sends one marker of each kind. Run it under `perf marker record`.
+// Sends one marker of each kind. Run it under `perf marker watch`.
 #include <perf_marker.h>
 #include <stdio.h>
 

@@ -70,7 +70,7 @@ boot() {
 	machine "$accelerator"
 	say "qemu/run: Linux $BASE $ARCH $FLAVOR${stock:+ stock}, $cpus CPU(s), $accelerator${icount:+ with icount}"
 	rm -f "$job"/*.{in,out}
-	: >"$job/log" >"$job/out" 2>"$job/err"
+	truncate -s 0 "$job"/{log,out,err}
 	case $accelerator$icount in
 	kvm) qemu+=(-accel kvm) ;;
 	tcg) qemu+=(-accel "tcg,thread=multi") ;;

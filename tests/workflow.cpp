@@ -95,6 +95,42 @@ TEST(unexported_work_is_never_discarded) {
   CHECK_EQ(read_file(make_tree() + "/kernel/events/marker.c"), "marker\n");
 }
 
+TEST(export_folds_a_fixup_and_touches_no_file) {
+  set_up();
+  const std::string tree = make_tree(), core = tree + "/kernel/events/core.c";
+  const auto written = std::filesystem::last_write_time(core);
+  write_file(tree + "/kernel/events/marker.c", "fixed\n");
+  ok("git -C " + tree + " commit -qa --fixup HEAD^ && project/kernel/export");
+  CHECK_EQ(ok("cd project/patches/6.12 && grep -l ^+fixed * && ls | wc -l"),
+           "0001-Add-markers.patch\n2\n");
+  CHECK(std::filesystem::last_write_time(core) == written);
+
+  write_file(core, "core\nother hook\n");
+  ok("git -C " + tree + " commit -qa --fixup HEAD^");
+  refused("project/kernel/export", "conflicts with a later patch");
+  CHECK_EQ(ok("git -C " + tree + " log -1 --format=%s"), "fixup! Add markers\n");
+}
+
+TEST(carry_starts_a_base_and_then_takes_a_fix_to_it) {
+  set_up();
+  ok(R"sh(set -e
+    sed -i 's/= 6/= 7/; s/= 12/= 3/; s/6.12.10/7.3/' linux/Makefile
+    mkdir mirror/v7.x && tar --exclude .git -cJf mirror/v7.x/linux-7.3.tar.xz linux
+    cd mirror/v7.x && sha256sum linux-* >sha256sums.asc)sh");
+  ok("BASE=7.3 project/kernel/carry 6.12");
+  CHECK_EQ(ok("project/kernel/series-diff"), "");
+  refused("BASE=7.3 project/kernel/carry 6.12", "nothing to carry");
+
+  const std::string tree = make_tree();
+  write_file(tree + "/kernel/events/marker.c", "fixed\n");
+  ok("git -C " + tree + " commit -qa --fixup HEAD^ && BASE=7.3 project/kernel/carry 6.12");
+  CHECK_EQ(ok("cd project/patches && grep -l ^+fixed */*"),
+           "6.12/0001-Add-markers.patch\n7.3/0001-Add-markers.patch\n");
+  CHECK_CONTAINS(ok("sed -i s/^+hook/+other/ project/patches/7.3/0002-* && "
+                    "project/kernel/series-diff"),
+                 "-+hook\n++other\n");
+}
+
 TEST(the_export_check_ignores_offsets_but_not_content) {
   set_up();
   ok("project/kernel/export");

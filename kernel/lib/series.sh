@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 # Turns patches into commits.
 
 # commit_patches REPOSITORY PARENT PATCH...: prints the last commit. Unlike git am it leaves
@@ -29,6 +29,24 @@ commit_patches() (
 			git commit-tree -p "$head" "$(git write-tree)")
 	done
 	echo "$head"
+)
+
+# Folds $TREE's "fixup!" commits into the commits that they name. A rebase in place would pass
+# through the change to perf_event.h and so cost most of a build; this one touches no file.
+fold_fixups() (
+	local base scratch
+	base=$(base_commit)
+	[[ $(git -C "$TREE" rev-list -E --grep '^(fixup|amend)! ' "$base..HEAD") ]] || exit 0
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+	cd "$scratch" || exit
+	git clone -q --shared --sparse "$TREE" .
+	git -c sequence.editor=: -c "user.name=$(git log -1 --format=%cn)" \
+		-c "user.email=$(git log -1 --format=%ce)" rebase -q -i --autosquash "$base" &>.git/report ||
+		die "a fixup conflicts with a later patch; run 'git rebase -i --autosquash ${base:0:12}' in $TREE
+$(grep -E '^(CONFLICT|error)' .git/report)"
+	git -C "$TREE" fetch -q "$scratch" HEAD
+	git -C "$TREE" reset -q --keep FETCH_HEAD
 )
 
 series_hash() { cat "$PATCHES"/*.patch | sha256sum | cut -c 1-32; }
