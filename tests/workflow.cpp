@@ -210,8 +210,8 @@ TEST(the_uapi_header_compiles_as_c99_and_cxx_with_stock_and_patched_headers) {
      " print-tree)/include/uapi/linux/perf_event.h\" patched/linux");
   for (const char* compiler : {"cc -std=c99", "c++ -std=c++20 -x c++"}) {
     for (const char* headers : {"stock", "patched"}) {
-      ok(strf("%s -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I%s -I%s/uapi use.c", compiler,
-              headers, project.c_str()));
+      ok(strf("%s -Wall -Wextra -Wpedantic -Werror -fsyntax-only -isystem %s -I%s/uapi use.c",
+              compiler, headers, project.c_str()));
     }
   }
 }
