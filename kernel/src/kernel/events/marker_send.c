@@ -66,6 +66,9 @@ static __always_inline u64 *marker_put_fields(u64 *to, struct perf_event *event,
 		*to++ = marker_tid(parent->ns);
 	if (fields & PERF_SAMPLE_TIME)
 		*to++ = event->clock();
+	if (!(fields & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+			PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)))
+		return to;
 	if (fields & PERF_SAMPLE_ID)
 		*to++ = parent->id;
 	if (fields & PERF_SAMPLE_STREAM_ID)
@@ -75,6 +78,22 @@ static __always_inline u64 *marker_put_fields(u64 *to, struct perf_event *event,
 	if (fields & PERF_SAMPLE_PERIOD)
 		*to++ = 1;
 	return to;
+}
+
+/* A marker is two or more whole words. For a few, memcpy() is mostly set-up. */
+static __always_inline void marker_put_raw(u64 *to, const void *marker,
+					   unsigned int size)
+{
+	const u64 *from = marker;
+	unsigned long words = size / sizeof(u64);
+
+	if (words > 8) {
+		memcpy(to, from, size);
+		return;
+	}
+	do {
+		to[words - 1] = from[words - 1];
+	} while (--words);
 }
 
 static noinline void marker_put_split(struct perf_output_handle *handle,
@@ -105,8 +124,8 @@ static __always_inline int marker_record_tuned(struct perf_event *event,
 		return marker_lost(event);
 
 	if (likely(size <= handle.size))
-		memcpy(marker_put_fields(handle.addr, event, handle.event, size),
-		       marker, raw_size);
+		marker_put_raw(marker_put_fields(handle.addr, event, handle.event, size),
+			       marker, raw_size);
 	else
 		marker_put_split(&handle, event, marker, size);
 
