@@ -175,6 +175,8 @@ TEST_WITHIN(a_thousand_rounds_leave_everything_as_it_was, 600) {
   run(1000);
   accounts.check_unchanged();
   check_charge();
+  // KASAN holds freed memory back, so there a leak is for kmemleak to find.
+  if (read_file("/proc/kallsyms").find(" kasan_quarantine_put") != std::string::npos) return;
   drop_caches();
   // A page lost in every other round would be 2,000 KiB, and an event over 500 KiB of slab.
   const bool returned =
