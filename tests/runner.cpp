@@ -93,6 +93,7 @@ TEST(the_verdict_follows_the_log) {
     CHECK_EQ(verdict(done + splat + "\n"), 123);
     CHECK_EQ(verdict(splat, "late"), 123);
   }
+  CHECK_EQ(verdict(done + "BUG: nobody reads this\n", "2>/dev/full"), 123);
   CHECK_EQ(verdict("", "late"), 124);
   CHECK_EQ(verdict("[ 1.0] perf-markers: started\n"), 125);
   CHECK_EQ(shell("'" + source_path("qemu/verdict") + "' no-such-log").status, 125);

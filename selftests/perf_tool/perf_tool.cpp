@@ -173,7 +173,14 @@ namespace {
 
 void check_steps(const std::string& output) {
   check_in_order(output, {"marker(begin steps #", "openat(", "marker(opened)", "write(",
-                          "count: 5)", "marker(written)", "minfault", "marker(end steps #"});
+                          "count: 5", "marker(written)", "minfault", "marker(end steps #"});
+  std::vector<double> times;
+  for (const std::string& line : lines_of(output)) {
+    if (line.find("marker(") != std::string::npos || line.find("minfault") != std::string::npos) {
+      times.push_back(std::stod(line));
+    }
+  }
+  CHECK(std::is_sorted(times.begin(), times.end()));
 }
 
 }  // namespace

@@ -62,6 +62,20 @@ void put_sized(std::string& out, const std::string& text) {
   out += text;
 }
 
+// Linux 7.3 leaves this macro unexpanded in mce_record's format. libtraceevent 1.7 does not know
+// it, and would print every field in decimal.
+void expand_byte_arrays(std::string& format) {
+  constexpr std::string_view kOpening = "__print_dynamic_array(", kClosing = ", sizeof(u8))";
+  for (size_t at = 0; (at = format.find(kOpening, at)) != std::string::npos; ++at) {
+    const size_t start = at + kOpening.size(), end = format.find(',', start);
+    if (end == std::string::npos || format.compare(end, kClosing.size(), kClosing)) continue;
+    const std::string field = format.substr(start, end - start);
+    format.replace(at, end + kClosing.size() - at,
+                   core::strf("__print_hex(__get_dynamic_array(%s), __get_dynamic_array_len(%s))",
+                              field.c_str(), field.c_str()));
+  }
+}
+
 }  // namespace
 
 std::string find_tracefs() {
@@ -132,6 +146,7 @@ tep_event* TracepointPrinter::load(const std::string& name) {
       // The addresses are then printed as numbers.
     }
   }
+  expand_byte_arrays(format);
   tep_event* event = nullptr;
   tep_parse_format(tep_, &event, format.data(), format.size(), system_of(name).c_str());
   if (!event) warn("printing hex: libtraceevent cannot parse the format of " + name);
