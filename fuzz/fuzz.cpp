@@ -95,7 +95,9 @@ class Runner {
     });
     const Fd process(static_cast<int>(syscall(SYS_pidfd_open, child.pid(), 0)));
     pollfd ended{process.get(), POLLIN, 0};
-    if (poll(&ended, 1, kHangSeconds * 1000) != 1) failed("the program hangs");
+    if (poll(&ended, 1, kHangSeconds * 1000) != 1) {
+      failed("the program hangs in\n" + read_file(strf("/proc/%d/stack", child.pid())));
+    }
     if (const int status = child.wait()) failed(strf("the program's wait status is %#x", status));
     remove_all();
     if (const std::string complaint = kernel_complaint(); !complaint.empty()) failed(complaint);

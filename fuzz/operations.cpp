@@ -319,9 +319,12 @@ long replace_other(State& state, Dice& dice) {
   return 0;
 }
 
-long change_self(State&, Dice& dice) {
+long change_self(State& state, Dice& dice) {
   const uint32_t kind = dice.below(12);
-  if (kind == 0 && geteuid() == 0) become_unprivileged();
+  if (kind == 0 && geteuid() == 0) {
+    state.other.reset();  // while it can still be killed
+    become_unprivileged();
+  }
   if (kind == 1) prctl(PR_TASK_PERF_EVENTS_DISABLE);
   if (kind == 2) prctl(PR_TASK_PERF_EVENTS_ENABLE);
   if (kind == 3 || kind == 4) prctl(PR_SET_NAME, "renamed");
