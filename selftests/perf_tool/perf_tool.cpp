@@ -172,8 +172,8 @@ HELPER(perf_tool_blocked) {
 namespace {
 
 void check_steps(const std::string& output) {
-  check_in_order(output, {"marker(begin steps #", "openat(", "marker(opened)", "write(",
-                          "count: 5", "marker(written)", "minfault", "marker(end steps #"});
+  check_in_order(output, {"marker(begin steps #", "openat(", "marker(opened)", "write(", "count: 5",
+                          "marker(written)", "minfault", "marker(end steps #"});
   std::vector<double> times;
   for (const std::string& line : lines_of(output)) {
     if (line.find("marker(") != std::string::npos || line.find("minfault") != std::string::npos) {
