@@ -17,7 +17,7 @@ namespace {
 // Sends one marker and checks that it names the caller and gives nothing else away.
 Heard check_uncovered(const Route& route, Listener& listener) {
   route.say(listener, "from afar");
-  const Heard marker = listener.one();
+  Heard marker = listener.one();
   CHECK_EQ(marker.text(), "from afar");
   CHECK_EQ(marker.pid, getpid());
   CHECK_EQ(marker.tid, gettid());
