@@ -5,6 +5,11 @@ HARNESS_SOURCES := $(wildcard selftests/harness/*.cpp)
 FIXTURE_SOURCES := $(HARNESS_SOURCES) \
 	$(addprefix selftests/support/,campaign.cpp leftovers.cpp listener.cpp routes.cpp system.cpp)
 SELFTEST_SOURCES := $(wildcard selftests/*.cpp selftests/*/*.cpp)
+# Sanitizers are for the library and the tools, not for the kernel's tests.
+ifdef SANITIZE
+SELFTEST_SOURCES := $(filter-out selftests/bench_rows.cpp selftests/markers/% selftests/perf_tool/% \
+	selftests/persistent/persist_%,$(SELFTEST_SOURCES)) selftests/persistent/persist_tool.cpp
+endif
 SELFTEST_LDLIBS += -luring
 
 # Tests are many and run briefly, so compile time matters more than their speed.

@@ -132,10 +132,10 @@ void Recording::open() {
 }
 
 void Recording::pump() {
-  std::vector<pollfd> descriptors{{wakeup_.get(), POLLIN, 0}};
-  for (const int ring : sources_->ring_descriptors()) descriptors.push_back({ring, POLLIN, 0});
+  polled_.push_back({wakeup_.get(), POLLIN, 0});
+  for (const int ring : sources_->ring_descriptors()) polled_.push_back({ring, POLLIN, 0});
   for (;;) {
-    wait_for_work(descriptors);
+    wait_for_work();
     // After main() calls pthread_exit(), this thread must not be what keeps the process alive.
     const bool alone = sources_->threads_are_gone();
     std::unique_lock lock(mutex_);
@@ -159,18 +159,18 @@ void Recording::pump() {
   }
 }
 
-void Recording::wait_for_work(std::vector<pollfd>& descriptors) {
-  if (poll(descriptors.data(), descriptors.size(), kFlushMilliseconds) < 0 && errno != EINTR) {
+void Recording::wait_for_work() {
+  if (poll(polled_.data(), polled_.size(), kFlushMilliseconds) < 0 && errno != EINTR) {
     core::throw_errno("cannot wait for the rings");
   }
-  for (const pollfd& descriptor : descriptors) {
+  for (const pollfd& descriptor : polled_) {
     if (descriptor.revents & (POLLNVAL | POLLERR | POLLHUP)) {
       disown_descriptors();
       throw Error(EBADF, "the program closed the recording's descriptors; call init after that");
     }
   }
   eventfd_t ignored;
-  if (descriptors[0].revents) eventfd_read(wakeup_.get(), &ignored);
+  if (polled_[0].revents) eventfd_read(wakeup_.get(), &ignored);
 }
 
 // Their numbers may be the program's by now, so they are never used again, not even to close them.

@@ -39,7 +39,7 @@ class Recording {
   void run();
   void open();
   void pump();
-  void wait_for_work(std::vector<pollfd>& descriptors);
+  void wait_for_work();
   void disown_descriptors();
   void complete_file();
   void publish_stats();
@@ -51,6 +51,7 @@ class Recording {
   std::unique_ptr<Sources> sources_;
   std::unique_ptr<data::Writer> writer_;
   std::vector<int> descriptors_;  // all that those three hold
+  std::vector<pollfd> polled_;    // not on the thread's stack, where a forked child would lose it
   std::atomic<bool> descriptors_are_ours_ = true;
   std::thread thread_;
 

@@ -79,7 +79,7 @@ TEST(sends_each_line_once_and_when_it_is_printed) {
 
 HELPER(tee_syslog) {
   // With no descriptor to spare, libc opens no socket, and nothing reaches the machine's log.
-  constexpr rlimit kOnlyStandard{3, 3};
+  constexpr rlimit kOnlyStandard{3, 64}, kEnough{64, 64};
   CHECK_EQ(setrlimit(RLIMIT_NOFILE, &kOnlyStandard), 0);
   openlog("t", LOG_PERROR, LOG_USER);
   setlogmask(LOG_UPTO(LOG_INFO));
@@ -87,7 +87,7 @@ HELPER(tee_syslog) {
   syslog(LOG_INFO, "syslog %d: %m", 1);
   __syslog_chk(LOG_INFO, 1, "syslog_chk %d\n", 2);
   syslog(LOG_DEBUG, "masked");
-  return 0;
+  return setrlimit(RLIMIT_NOFILE, &kEnough);  // LeakSanitizer opens files at exit
 }
 
 TEST(sends_a_syslog_message_once) {
