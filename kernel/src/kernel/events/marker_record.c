@@ -128,7 +128,7 @@ int marker_lost(struct perf_event *event)
 	event = event->parent ?: event;
 
 	guard(rcu)();
-	rb = rcu_dereference(event->rb);
+	rb = rcu_dereference_raw(event->rb);	/* which lacks __rcu */
 	if (!rb)
 		return 0;
 
@@ -154,7 +154,7 @@ static int marker_output(struct perf_event *event, struct marker_sample *sample,
 	u32 size;
 
 	guard(rcu)();
-	rb = rcu_dereference(parent->rb);
+	rb = rcu_dereference_raw(parent->rb);
 	if (!rb)
 		return 0;
 
