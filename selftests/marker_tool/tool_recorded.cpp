@@ -2,17 +2,19 @@
 // report, slice and export on what a real perf records.
 #include <perf_marker.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "marker_tool/tool.hpp"
 
-// Page faults rather than time, so that the number of samples is known. A sanitizer would add some.
-#define TOUCH_PAGES(name)                                                                   \
-  extern "C" [[gnu::noipa, gnu::no_sanitize("address", "thread")]] void name(size_t pages,  \
-                                                                             size_t size) { \
-    auto* const memory = static_cast<volatile char*>(                                       \
-        mmap(nullptr, pages * size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));       \
-    for (size_t page = 0; page < pages; ++page) memory[page * size] = 1;                    \
+// Page faults rather than time, so that the number of samples is known. A sanitizer would add some,
+// in the loop and in its mmap().
+#define TOUCH_PAGES(name)                                                                      \
+  extern "C" [[gnu::noipa, gnu::no_sanitize("address", "thread")]] void name(size_t pages,     \
+                                                                             size_t size) {    \
+    auto* const memory = reinterpret_cast<volatile char*>(                                     \
+        syscall(SYS_mmap, 0L, pages * size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L)); \
+    for (size_t page = 0; page < pages; ++page) memory[page * size] = 1;                       \
   }
 TOUCH_PAGES(touch_for_parsing)
 TOUCH_PAGES(touch_for_drawing)

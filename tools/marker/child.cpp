@@ -24,6 +24,13 @@ void pass_on(int signal, siginfo_t* info, void* /*context*/) {
   errno = saved;
 }
 
+void pass_signals_on(int flags) {
+  struct sigaction action {};
+  action.sa_sigaction = pass_on;
+  action.sa_flags = SA_SIGINFO | flags;
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
+}
+
 }  // namespace
 
 void become(const Words& command) {
@@ -70,15 +77,14 @@ Child::Child(const Words& command) {
 
 void Child::start() {
   running = pid_;
-  struct sigaction action {};
-  action.sa_sigaction = pass_on;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
+  pass_signals_on(SA_RESTART);
   core::write_all(go_.get(), "g", "the command's pipe");
   go_.reset();
 }
 
 int Child::wait() {
+  // ThreadSanitizer runs a handler only once the call that it interrupted has returned.
+  pass_signals_on(0);
   // The pid stays ours until it is reaped, so stop signalling it before that.
   siginfo_t info{};
   if (TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED | WNOWAIT))) {
