@@ -40,16 +40,16 @@ static void marker_call_fn(void *info)
 	struct perf_event_context *ctx = event->ctx;
 
 	/* This also keeps the group as it is, for PERF_SAMPLE_READ. */
-	guard(raw_spinlock)(&ctx->lock);
-
+	raw_spin_lock(&ctx->lock);
 	if (event->cpu < 0 && ctx->is_active && perf_cpu_task_ctx() != ctx) {
 		call->cpu = task_cpu(ctx->task);
 		call->ret = -EAGAIN;
-		return;
+	} else {
+		local64_inc(&event->count);
+		call->ret = marker_record_for(event, call->marker, call->sender,
+					      call->ip);
 	}
-
-	local64_inc(&event->count);
-	call->ret = marker_record_for(event, call->marker, call->sender, call->ip);
+	raw_spin_unlock(&ctx->lock);
 }
 
 static bool marker_event_enabled(struct perf_event *event)
