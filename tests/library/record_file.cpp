@@ -246,6 +246,8 @@ TEST(memory_and_descriptors_stay_flat) {
   options.output = "/dev/null";
   options.call_graph = "dwarf";
   perf_record* const record = must_init(options);
+  // Each CPU costs memory when it is first used: its ring, and a buffer for records that wrap.
+  support::pin_to();
   const auto write_until = [&](uint64_t bytes) {
     while (stats_of(record).bytes < bytes) {
       CHECK_EQ(perf_record_start(record), 0);
@@ -255,12 +257,10 @@ TEST(memory_and_descriptors_stay_flat) {
     }
   };
   write_until(20 << 20);
-  // The rings come into the resident set as each CPU is first used.
-  const size_t rings = core::possible_cpus().size() * stats_of(record).ring_size;
   const size_t heap = mallinfo2().uordblks, resident = resident_bytes();
   write_until(200 << 20);
   CHECK_LE(mallinfo2().uordblks, heap + 4096);
-  CHECK_LE(resident_bytes(), resident + (kThreadSanitizer ? 10 : 1) * (rings + (4 << 20)));
+  CHECK_LE(resident_bytes(), resident + (kThreadSanitizer ? 10 : 1) * (4 << 20));
   CHECK_EQ(perf_record_close(record), 0);
   CHECK_EQ(descriptors(), open_before);
 }
