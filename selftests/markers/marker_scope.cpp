@@ -107,21 +107,21 @@ TEST(exec_can_enable_or_remove_a_listener) {
   CHECK_EQ(heard_across_exec(attr), Texts{"before"});
 }
 
-HELPER(marker_finds_listener_gone) {
+HELPER(marker_finds_listener_detached) {
   const int fd = atoi(argv[1]);
   for (const Route& route : all_routes()) {
-    CHECK_EQ(route.send(fd, 0, "too late"), route.is(kToEveryone) ? 0 : -ESRCH);
+    CHECK_EQ(route.send(fd, 0, "too late"), route.is(kToEveryone) ? 0 : -ENODEV);
   }
   return 0;
 }
 
-TEST(a_listener_that_exec_removed_is_gone) {
+TEST(a_listener_that_exec_removed_is_detached) {
   require_markers();
   harness::in_child([] {
     perf_event_attr attr = marker_attr();
     attr.remove_on_exec = 1;
     const Event listener(attr);
-    exec_helper("marker_finds_listener_gone", pass_on(listener.fd()));
+    exec_helper("marker_finds_listener_detached", pass_on(listener.fd()));
   });
 }
 
@@ -132,7 +132,7 @@ TEST(a_setuid_exec_ends_the_listener) {
   become_unprivileged();
   harness::in_child([&] {
     const Event listener(marker_attr());
-    exec_helper_of(program, "marker_finds_listener_gone", pass_on(listener.fd()));
+    exec_helper_of(program, "marker_finds_listener_detached", pass_on(listener.fd()));
   });
 }
 

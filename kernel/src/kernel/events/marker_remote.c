@@ -62,6 +62,7 @@ static bool marker_event_enabled(struct perf_event *event)
 /* Returns 1 if the listener is enabled, 0 if it is not, or an error. */
 static int marker_listener_state(struct perf_event *event)
 {
+	struct task_struct *task;
 	struct perf_event *child;
 
 	if (perf_persistent_removed(event))
@@ -85,7 +86,12 @@ static int marker_listener_state(struct perf_event *event)
 		if (marker_event_enabled(child))
 			return 1;
 	}
-	return list_empty(&event->child_list) ? -ESRCH : 0;
+	if (!list_empty(&event->child_list))
+		return 0;
+
+	/* An exec can take the event from a task that lives on. */
+	task = event->hw.target;
+	return task && (READ_ONCE(task->flags) & PF_EXITING) ? -ESRCH : -ENODEV;
 }
 
 int marker_send_uncovered(struct perf_event *event, struct marker *marker,
