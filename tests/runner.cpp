@@ -46,6 +46,18 @@ TEST_WITHIN(only_a_shared_folder_is_written_on_the_host, kBoot) {
   CHECK_EQ(read_file("seen"), "from the host\n");
 }
 
+TEST_WITHIN(cpus_run_in_parallel_unless_they_take_turns, kBoot) {
+  // Notes QEMU's arguments on their way to the real one.
+  write_file("spy", R"sh(#!/bin/sh
+      echo "$@" >"${0%/*}/arguments"; PATH=${PATH#*:} exec "${0##*/}" "$@")sh");
+  CHECK_EQ(shell("install spy qemu-system-$(uname -m)").status, 0);
+  setenv("PATH", (std::filesystem::current_path().string() + ":" + getenv("PATH")).c_str(), 1);
+  for (const auto& [option, threads] : {std::pair{"", "multi"}, {"--turns", "single"}}) {
+    CHECK_EQ(run(strf("--accel tcg %s -- nproc", option)).out, "2\n");
+    CHECK_CONTAINS(read_file("arguments"), strf("tcg,thread=%s", threads));
+  }
+}
+
 TEST_WITHIN(a_panic_is_123, kBoot) {
   const Output got = run("-- sh -c '" + provoke("PANIC") + "'");
   CHECK_EQ(got.status, 123);
