@@ -44,6 +44,16 @@ TEST(output_errors_are_reported) {
   CHECK_NE(access("out", F_OK), 0);
 }
 
+TEST(a_reader_that_leaves_early_ends_the_tool_quietly) {
+  require_perf();
+  Builder file;
+  for (uint64_t time = 1; time < 40000; time += 2) file.span(time, time + 1, "fills a pipe");
+  save(file.bytes());
+  const std::string pipeline = "{ /usr/bin/perf marker export; echo $? >&2; } | true";
+  CHECK_EQ(succeed("env --default-signal=PIPE sh", pipeline).err, "141\n");
+  CHECK_CONTAINS(succeed("env --ignore-signal=PIPE sh", pipeline).err, "Broken pipe\n1\n");
+}
+
 TEST(a_recording_without_markers_says_how_to_make_one) {
   Builder file;
   file.sample(1);

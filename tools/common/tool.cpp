@@ -2,6 +2,7 @@
 #include "common/tool.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -20,6 +21,12 @@ constexpr int kInterrupts[] = {SIGINT, SIGTERM, SIGHUP};
 const char* tool_name = "perf";
 volatile sig_atomic_t got_interrupt;
 
+// perf calls a subcommand's death by a signal "FATAL". So when `| head` has seen enough, exit with
+// the status that a shell would report. Unlike SIG_IGN, a handler does not pass through exec.
+void exit_on_broken_pipe() {
+  if (signal(SIGPIPE, [](int) { _exit(128 + SIGPIPE); }) == SIG_IGN) signal(SIGPIPE, SIG_IGN);
+}
+
 }  // namespace
 
 void warn(std::string_view text) {
@@ -34,6 +41,7 @@ void warn(std::string_view text) {
 
 int run(const char* name, const std::function<int()>& body) {
   tool_name = name;
+  exit_on_broken_pipe();
   // A listener must not take the place of a closed stream, or our output would become markers.
   for (int fd = 0; fd < 3; ++fd) {
     if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) return kFailure;
