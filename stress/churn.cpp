@@ -65,7 +65,9 @@ void reopen(Dice& dice, const Cgroup& cgroup) {
 // Returns nothing if the descriptor will not be mapped just now.
 std::optional<Ring> map(int fd) {
   std::optional<Ring> ring;
-  done(kMap, with_errno(-harness::error_of([&] { ring.emplace(fd, kPages); })), {EINVAL, ENODEV});
+  // EBUSY: Linux 7.3 does not map an event that is redirected into another's ring.
+  done(kMap, with_errno(-harness::error_of([&] { ring.emplace(fd, kPages); })),
+       {EINVAL, ENODEV, EBUSY});
   return ring;
 }
 
