@@ -76,7 +76,6 @@ static int check_example(struct evsel *evsel, const struct example *example)
 		evsel__fprintf_marker(evsel, &sample, fp);
 		fclose(fp);
 	}
-	perf_sample__exit(&sample);
 	if (strcmp(text, example->text)) {
 		pr_debug("expected '%s', got '%s'\n", example->text, text);
 		return TEST_FAIL;
@@ -85,7 +84,6 @@ static int check_example(struct evsel *evsel, const struct example *example)
 	build_sample(&event, sample_type, example, example->size + 8);
 	err = evsel__parse_sample(evsel, &event, &sample) ?:
 	      evsel__parse_marker(evsel, &sample, &marker);
-	perf_sample__exit(&sample);
 	TEST_ASSERT_VAL("took a size beyond the record", err);
 	return TEST_OK;
 }
