@@ -76,6 +76,15 @@ TEST_WITHIN(a_hang_is_124_and_leaves_no_qemu, kBoot) {
   CHECK_EQ(shell("grep -la 'runner[.]" + tag.substr(7) + "' /proc/[0-9]*/cmdline").out, "");
 }
 
+TEST(a_base_that_contradicts_ksrc_is_refused) {
+  write_file("Kbuild", "");
+  write_file("Makefile", "VERSION = 7\nPATCHLEVEL = 3\n");
+  setenv("KSRC", ".", 1);
+  const Output got = run("--base 6.12 -- true");
+  CHECK_EQ(got.status, 125);
+  CHECK_CONTAINS(got.err, "KSRC, which is Linux 7.3");
+}
+
 TEST(a_bad_option_is_125_and_is_named) {
   for (const auto& [arguments, named] : {std::pair{"--cpus 0", "--cpus"},
                                          {"--timeout soon", "soon"},
