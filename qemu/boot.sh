@@ -73,7 +73,7 @@ boot() {
 	truncate -s 0 "$job"/{log,out,err}
 	case $accelerator$icount in
 	kvm) qemu+=(-accel kvm) ;;
-	tcg) qemu+=(-accel "tcg,thread=$([[ ${turns:-} ]] && echo single || echo multi)") ;;
+	tcg) qemu+=(-accel "tcg,thread=$([[ $turns ]] && echo single || echo multi)") ;;
 	*) qemu+=(-accel tcg -icount "shift=0,sleep=off") ;;
 	esac
 	# Without ioeventfd, output has reached the host when the guest's write returns.

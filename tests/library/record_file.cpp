@@ -257,10 +257,11 @@ TEST(memory_and_descriptors_stay_flat) {
     }
   };
   write_until(20 << 20);
+  const size_t ring = stats_of(record).ring_size;
   const size_t heap = mallinfo2().uordblks, resident = resident_bytes();
   write_until(200 << 20);
   CHECK_LE(mallinfo2().uordblks, heap + 4096);
-  CHECK_LE(resident_bytes(), resident + (kThreadSanitizer ? 16 : 1) * (4 << 20));
+  CHECK_LE(resident_bytes(), resident + (kThreadSanitizer ? 10 * (ring + (4 << 20)) : 4 << 20));
   CHECK_EQ(perf_record_close(record), 0);
   CHECK_EQ(descriptors(), open_before);
 }
