@@ -11,23 +11,23 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/perf-markers
 KWORK := $(CACHE)/$(BASE)
 KTREE := $(KWORK)/linux
 ifdef KSRC
-paths := $(shell KSRC='$(KSRC)'; . kernel/lib/common.sh; echo "$$BASE $$WORK $$TREE")
+paths := $(shell KSRC='$(KSRC)'; . scripts/common.sh; echo "$$BASE $$WORK $$TREE")
 $(if $(paths),,$(error cannot use KSRC=$(KSRC)))
 override BASE := $(word 1,$(paths))
 KWORK := $(word 2,$(paths))
 KTREE := $(word 3,$(paths))
 endif
 
-include mk/rules.mk
-first := qemu/module.mk lib/module.mk selftests/module.mk tests/module.mk
-include $(first) $(filter-out $(first),$(wildcard */module.mk tools/*/module.mk))
-include mk/lint.mk
+include scripts/rules.mk
+first := qemu/module.mk lib/module.mk tools/common/module.mk selftests/module.mk
+include $(first) $(filter-out $(first),$(wildcard */module.mk tools/*/module.mk selftests/*/module.mk))
+include scripts/lint.mk
 
 .PHONY: test test-all programs host-programs install clean help
 test: ## build, boot and run the tests; T=pattern picks some
-	@set -f; mk/test $(T)
+	@set -f; selftests/run $(T)
 test-all: ## the same on both bases: x86-64, arm64 and the debug flavor
-	@set -f; mk/test-all $(T)
+	@set -f; selftests/run-all $(T)
 
 programs: $(PROGRAMS) ## build the library, the tools, the selftests and the benchmarks
 	@:

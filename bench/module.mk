@@ -11,7 +11,7 @@ $(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
 $(eval $(call program,perf-bench-workload,bench/workload.cpp))
 PROGRAMS += $(B)/bin/perf-bench $(B)/bin/perf-bench-workload
 
-include mk/libperf.mk
+include scripts/libperf.mk
 $(B)/obj/bench/rows/counters.o: EXTRA_CPPFLAGS += $(LIBPERF_CPPFLAGS)
 $(B)/obj/bench/rows/counters.o $(B)/bin/perf-bench: $(LIBPERF_A)
 TIDY_FLAGS += -Ibench $(LIBPERF_CPPFLAGS)
@@ -20,7 +20,6 @@ TIDY_FLAGS += -Ibench $(LIBPERF_CPPFLAGS)
 $(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,-lbenchmark -llttng-ust -ldl))
 
 BENCH_REPORT := build/$(HOST_ARCH)/bin/perf-bench-report
-$(B)/obj/bench/report/main.o: EXTRA_CPPFLAGS += -Itools
 $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/common/tool.cpp))
 HOST_PROGRAMS += $(B)/bin/perf-bench-report
 
@@ -36,17 +35,17 @@ bench-build = mkdir -p build && flock build/$(HOST_ARCH).lock $(MAKE) -s -j $(JO
 
 .PHONY: bench bench-full bench-native bench-compare bench-breakdown bench-docs
 bench: ## compare the five routes with their peers in QEMU; ARM64=no skips the counter reads
-	@kernel/deps base $(ARCH)
+	@scripts/deps base $(ARCH)
 	@$(call bench-build)
 	@$(bench-run) quick $(RUN_FLAGS)
 
 bench-full: ## the same with LTTng-UST, a stock kernel and the sweeps; writes an HTML page
-	@kernel/deps base $(ARCH) $(if $(FOREIGN),,lttng)
+	@scripts/deps base $(ARCH) $(if $(FOREIGN),,lttng)
 	@$(call bench-build,$(if $(FOREIGN),,perf-bench-lttng))
 	@$(bench-run) full $(RUN_FLAGS)
 
 bench-native: ## every row on this machine, which should have booted the series
-	@kernel/deps base lttng
+	@scripts/deps base lttng
 	@$(call bench-build,perf-bench perf-bench-workload perf-bench-lttng)
 	@$(bench-run) native
 
@@ -57,7 +56,7 @@ bench-compare: ## show results A= beside B=, and fail on a regression; by defaul
 		'$(if $(filter command line,$(origin B)),$(B),$(call bench-results,bench).json)'
 
 bench-breakdown: ## count one call's instructions by kernel function; ROW=listening/prctl
-	@kernel/deps base $(ARCH) gdb
+	@scripts/deps base $(ARCH) gdb
 	@ARCH=$(ARCH) bench/breakdown '$(or $(ROW),listening/prctl)' $(RUN_FLAGS)
 
 bench-docs: ## refresh the figures in docs/ from the last make bench-full, or from FROM=FILE

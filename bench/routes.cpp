@@ -4,7 +4,7 @@
 #include <perf_marker.h>
 
 #include "core/send.hpp"
-#include "core/uring.hpp"
+#include "common/uring.hpp"
 
 namespace bench {
 namespace {

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 .PHONY: tree patches apply check-exports check-series series-diff carry coverage
 tree: ## print the path of a git tree with the series as commits
-	@kernel/deps base && kernel/tree
+	@scripts/deps base && kernel/tree
 patches: ## export that tree's commits to patches/, kernel/src/ and uapi/
 	@kernel/export
 apply: ## put the series on your own tree: make apply KSRC=DIR
@@ -15,10 +15,10 @@ series-diff: ## show what differs between the 6.12 and 7.3 series
 carry: ## take fixup commits, or a whole series, from base FROM= to BASE=
 	@kernel/carry $(FROM)
 coverage: ## run the tests on the debug kernel and report the series' line coverage
-	@FLAVOR=debug mk/test && kernel/coverage
+	@FLAVOR=debug selftests/run && kernel/coverage
 
 $(KTREE)/Makefile:
-	@kernel/deps base && kernel/tree >/dev/null
+	@scripts/deps base && kernel/tree >/dev/null
 
 .PHONY: print-tree
 print-tree: $(KTREE)/Makefile

@@ -4,17 +4,16 @@ LIB_LDLIBS := -lpfm
 
 $(LIB_OBJECTS): EXTRA_FLAGS += -fPIC -fvisibility=hidden -ffunction-sections
 # A C program that only sends markers links without the C++ runtime.
-$(call objects,lib/marker/marker.cpp): EXTRA_CXXFLAGS += -fno-exceptions
+$(call objects,lib/send/marker.cpp): EXTRA_CXXFLAGS += -fno-exceptions
 
 $(LIB_A): $(LIB_OBJECTS)
-	$(call say,AR)
-	$(Q)rm -f $@.tmp && $(AR) rcs $@.tmp $^ && mv $@.tmp $@
+	$(archive)
 
 LIB_VERSION := 1.0.0
 LIB_SONAME := libperfrecord.so.$(firstword $(subst ., ,$(LIB_VERSION)))
 LIB_SO := $(B)/lib/libperfrecord.so.$(LIB_VERSION)
 # What implements the C ABI. The linker takes only what that needs from the archive.
-LIB_ABI_OBJECTS := $(call objects,$(wildcard lib/marker/*.cpp lib/record/*.cpp lib/counter/*.cpp))
+LIB_ABI_OBJECTS := $(call objects,$(wildcard lib/send/*.cpp lib/record/*.cpp lib/counter/*.cpp))
 
 # nodelete: the recorder's thread and a counter's thread-exit hook outlive dlclose().
 $(LIB_SO): $(LIB_A) lib/libperfrecord.map
@@ -46,4 +45,4 @@ install-lib: lib ## install only the library under PREFIX (also DESTDIR, LIBDIR,
 		install -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/perfrecord.pc"
 INSTALLS += install-lib
 
-include mk/libperf.mk
+include scripts/libperf.mk

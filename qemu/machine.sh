@@ -36,7 +36,7 @@ kvm_usable() {
 prepare() {
 	local programs=$1
 	shift
-	"$ROOT/kernel/deps" base "$ARCH" || return
+	"$ROOT/scripts/deps" base "$ARCH" || return
 	[[ $ARCH == "$HOST_ARCH" ]] || "$ROOT/qemu/sysroot" || return
 	kernel=$("$ROOT/kernel/build" "$@") || return
 	mkdir -p "$ROOT/build"

@@ -22,5 +22,5 @@ apt_download() (
 # The packages of the given groups in packages.txt.
 packages() {
 	awk -v groups=" $* " 'index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
-		"$ROOT/packages.txt" | sort -u
+		"$ROOT/scripts/packages.txt" | sort -u
 }

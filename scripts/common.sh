@@ -5,7 +5,7 @@ set -euo pipefail
 shopt -s inherit_errexit nullglob
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
-ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/perf-markers
 HOST_ARCH=${HOSTTYPE/aarch64/arm64}
 : "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${JOBS:=$(nproc)}"

@@ -8,7 +8,7 @@ lint: ## run clang-format, shellcheck, checkpatch and clang-tidy
 	@$(MAKE) -j $(JOBS) -O lint-format lint-shell lint-patches lint-tidy
 
 lint-deps:
-	@kernel/deps base lint
+	@scripts/deps base lint
 
 lint-format: lint-deps
 	@clang-format --dry-run --Werror $(filter %.cpp %.hpp %.c %.h,$(OUR_FILES))
@@ -24,5 +24,5 @@ lint-tidy: $(addprefix tidy/,$(FILES))
 # TIDY_FLAGS is for what only some files need: include paths and definitions.
 tidy/%: lint-deps $(KTREE)/Makefile
 	@clang-tidy --quiet $* -- $(if $(filter %.c,$*),-std=gnu11,-std=c++20) $(ALL_CPPFLAGS) \
-		-Iselftests -Itests -Itools -isystem $(KTREE)/tools/testing/selftests $(TIDY_FLAGS) 2>&1 | \
+		-Iselftests -isystem $(KTREE)/tools/testing/selftests $(TIDY_FLAGS) 2>&1 | \
 		{ ! grep -v ' warnings\? generated\.$$'; }

@@ -20,8 +20,9 @@ endif
 
 CFLAGS ?= -O2 -g1
 CXXFLAGS ?= -O2 -g1
-ALL_CPPFLAGS = -Iuapi -Ilib -Ilib/include $(TARGET_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS)
-COMMON_FLAGS = -Wall -Wextra -Werror -pthread $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+ALL_CPPFLAGS = -Iuapi -Ilib -Ilib/include -Itools $(TARGET_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS)
+# A newer compiler's warning must not stop a user, so only WERROR=1 makes it an error. CI sets that.
+COMMON_FLAGS = -Wall -Wextra $(if $(filter 1,$(WERROR)),-Werror) -pthread $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 ALL_LDFLAGS = $(COMMON_FLAGS) $(TARGET_LDFLAGS) $(LDFLAGS)
 
 Q := $(if $(V),,@)
@@ -42,10 +43,17 @@ $(B)/obj/%.o: %.c
 	$(Q)$(CC) -std=gnu11 $(CFLAGS) $(compile)
 
 LIB_A := $(B)/lib/libperfrecord.a
+TOOLS_A := $(B)/obj/tools/common.a
 
-# $(eval $(call program,NAME,SOURCES,LIBRARIES)) links $(B)/bin/NAME against the static library.
+define archive
+$(call say,AR)
+$(Q)rm -f $@.tmp && $(AR) rcs $@.tmp $^ && mv $@.tmp $@
+endef
+
+# $(eval $(call program,NAME,INPUTS,LIBRARIES)) links $(B)/bin/NAME against the static library.
+# INPUTS are sources, and $(TOOLS_A) for a program that uses tools/common/.
 define program
-$(B)/bin/$1: $(call objects,$2) $(LIB_A)
+$(B)/bin/$1: $(call objects,$(filter-out %.a,$2)) $(filter %.a,$2) $(LIB_A)
 	$$(call say,LD)
 	$$(Q)$$(CXX) $$(ALL_LDFLAGS) $$(filter %.o,$$^) $$(filter %.a,$$^) $3 $$(LIB_LDLIBS) $$(finish)
 endef

@@ -1,24 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
-# perf-selftests runs in the guest. Every .cpp file here, and one folder down, is part of it.
+# perf-selftests runs in the guest. Every .cpp file in guest/, and one folder down, is part of it.
 HARNESS_SOURCES := $(wildcard selftests/harness/*.cpp)
 # What the other programs on this harness link: the 32-bit tests, the stress test and the fuzzer.
 FIXTURE_SOURCES := $(HARNESS_SOURCES) \
 	$(addprefix selftests/support/,campaign.cpp leftovers.cpp listener.cpp routes.cpp system.cpp)
-SELFTEST_SOURCES := $(wildcard selftests/*.cpp selftests/*/*.cpp)
+SELFTEST_SOURCES := $(HARNESS_SOURCES) $(wildcard selftests/support/*.cpp selftests/guest/*.cpp selftests/guest/*/*.cpp)
 # Sanitizers are for the library and the tools, not for the kernel's tests.
 ifdef SANITIZE
-SELFTEST_SOURCES := $(filter-out selftests/bench_rows.cpp selftests/markers/% selftests/perf_tool/% \
-	selftests/persistent/persist_%,$(SELFTEST_SOURCES)) selftests/persistent/persist_tool.cpp
+SELFTEST_SOURCES := $(filter-out selftests/guest/bench_rows.cpp selftests/guest/markers/% selftests/guest/perf_tool/% \
+	selftests/guest/persistent/persist_%,$(SELFTEST_SOURCES)) selftests/guest/persistent/persist_tool.cpp
 endif
 SELFTEST_LDLIBS += -luring
 
 # Tests are many and run briefly, so compile time matters more than their speed.
-$(B)/obj/selftests/%.o $(B)/obj/tests/%.o: EXTRA_CXXFLAGS += -O0 -fno-omit-frame-pointer
+$(foreach folder,harness support guest host,$(B)/obj/selftests/$(folder)/%.o): EXTRA_CXXFLAGS += -O0 -fno-omit-frame-pointer
 $(B)/obj/selftests/%.o: EXTRA_CPPFLAGS += -Iselftests
 $(B)/obj/selftests/harness/main.o: EXTRA_CPPFLAGS += -isystem $(KTREE)/tools/testing/selftests
 $(B)/obj/selftests/harness/main.o: | $(KTREE)/Makefile
 
-$(eval $(call program,perf-selftests,$(SELFTEST_SOURCES),$$(SELFTEST_LDLIBS)))
+$(eval $(call program,perf-selftests,$(SELFTEST_SOURCES) $(PERSIST_CLIENT_SOURCES) $(TOOLS_A),$$(SELFTEST_LDLIBS)))
 PROGRAMS += $(B)/bin/perf-selftests $(B)/share/source
 
 $(B)/share/source:
@@ -31,7 +31,6 @@ INSTALL_PATH ?= $(PREFIX)/libexec/perf-selftests
 install-selftests: programs ## copy the selftests and what they run to INSTALL_PATH
 	@set -e; to='$(DESTDIR)$(INSTALL_PATH)'; mkdir -p "$$to/share/source"; \
 	install -m 644 selftests/config selftests/settings "$$to"; \
-	$(if $(wildcard selftests/data),cp -R --parents selftests/data "$$to/share/source";) \
 	to=$$(realpath "$$to"); cd $(B); \
 	cp -P --parents $(patsubst $(B)/%,%,$(filter-out $(B)/share/source,$(PROGRAMS))) "$$to"; \
 	echo "installed; run $$to/bin/perf-selftests as root"
@@ -41,10 +40,10 @@ B32 := build/i386
 URING32 := $(CACHE)/sysroot/i386/usr/lib/i386-linux-gnu/liburing.a
 CXX32 ?= g++-12 -m32
 OBJECTS32 := $(patsubst %.cpp,$(B32)/obj/%.o,$(FIXTURE_SOURCES) \
-	$(wildcard lib/core/*.cpp selftests/markers/marker_*.cpp))
+	$(wildcard lib/core/*.cpp selftests/guest/markers/marker_*.cpp))
 
 deps-32:
-	@kernel/deps base compat && selftests/fetch-liburing-32
+	@scripts/deps base compat && selftests/fetch-liburing-32
 
 $(B32)/obj/%.o: %.cpp | deps-32 $(KTREE)/Makefile
 	$(call say,CXX32)
@@ -61,4 +60,5 @@ test-32: ## run the marker tests as a 32-bit program on the x86-64 kernel
 	@[[ $(ARCH)-$(HOST_ARCH) == x86_64-x86_64 ]] || { echo 'test-32 needs an x86-64 host and guest' >&2; exit 1; }
 	@$(MAKE) -j $(JOBS) $(B32)/bin/perf-selftests-32
 	@set -f; qemu/run -- $(B32)/bin/perf-selftests-32 --strict $(if $(filter debug,$(FLAVOR)),--slow 10) $(T)
-include selftests/library/module.mk
+
+include selftests/guest/library/module.mk

@@ -4,6 +4,7 @@
 
 #include <perf_marker_abi.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -11,7 +11,7 @@
 
 #include "api/keep_errno.hpp"
 #include "core/send.hpp"
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 
 static_assert(PERF_MARKER_PAYLOAD_MAX == PERF_MARKER_MAX_SIZE);
 

@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-$(B)/obj/fuzz/%.o: EXTRA_CPPFLAGS += -Iselftests
-$(eval $(call program,perf-fuzz,$(wildcard fuzz/*.cpp) $(FIXTURE_SOURCES),-luring))
+$(eval $(call program,perf-fuzz,$(wildcard selftests/fuzz/*.cpp) $(FIXTURE_SOURCES),-luring))
 
 .PHONY: fuzz
 fuzz: ## fuzz the new interfaces on the debug kernel; SEED=N, DURATION=seconds
-	@kernel/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-fuzz
+	@scripts/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-fuzz
 	@mkdir -p $(B)/fuzz && : >$(B)/fuzz/seed
 	@qemu/run --flavor debug --timeout 0 --share $(abspath $(B)/fuzz) \
 		--append rcupdate.rcu_expedited=1 -- env SEED='$(SEED)' DURATION='$(DURATION)' \

@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "arguments.hpp"
-#include "core/uring.hpp"
+#include "common/uring.hpp"
 #include "support/leftovers.hpp"
 #include "support/routes.hpp"
 #include "support/system.hpp"

@@ -1,27 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0
 # perf-hosttests runs on the host: it holds the tests that need no patched kernel.
-$(B)/obj/tests/%.o: EXTRA_CPPFLAGS += -Iselftests -Itests
-
-HOSTTEST_SOURCES := $(wildcard tests/*.cpp tests/*/*.cpp)
+HOSTTEST_SOURCES := $(wildcard selftests/host/*.cpp selftests/host/*/*.cpp)
 ifdef SANITIZE
-HOSTTEST_SOURCES := $(filter-out $(addprefix tests/,bench_report.cpp regress_compare.cpp runner.cpp \
+HOSTTEST_SOURCES := $(filter-out $(addprefix selftests/host/,bench_report.cpp regress_compare.cpp runner.cpp \
 	workflow.cpp library/library_install.cpp),$(HOSTTEST_SOURCES))
 endif
 
-$(eval $(call program,perf-hosttests,$(HOSTTEST_SOURCES) $(HARNESS_SOURCES),$$(HOSTTEST_LDLIBS)))
+$(eval $(call program,perf-hosttests,$(HOSTTEST_SOURCES) $(HARNESS_SOURCES) $(PERSIST_CLIENT_SOURCES) $(TOOLS_A),$$(HOSTTEST_LDLIBS)))
 HOST_PROGRAMS += $(B)/bin/perf-hosttests
 
 .PHONY: test-sanitizers test-sanitized
 test-sanitizers: ## test the library and the tools under ASan with UBSan, and under TSan
-	@kernel/deps base
+	@scripts/deps base
 	@$(MAKE) -j $(JOBS) SANITIZE=address,undefined CXXFLAGS='-O0 -g1' test-sanitized
 	@$(MAKE) -j $(JOBS) SANITIZE=thread CXXFLAGS='-O0 -g1' test-sanitized
 
 # The tee is preloaded ahead of ASan's runtime.
 SANITIZER_OPTIONS := ASAN_OPTIONS=verify_asan_link_order=0 \
-	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/tsan.supp
+	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/selftests/host/tsan.supp
 .SECONDEXPANSION:
 test-sanitized: $$(filter-out $(B)/bin/perf $(B)/bin/perf-bench%,$$(PROGRAMS) $$(HOST_PROGRAMS))
 	@set -f; $(SANITIZER_OPTIONS) $(B)/bin/perf-hosttests --slow 5 $(T)
 	@set -f; env -u SANITIZE -u CXXFLAGS qemu/run -- env $(SANITIZER_OPTIONS) \
 		$(B)/bin/perf-selftests --strict --slow 5 --exclude the_patched_perf $(T)
+
+include selftests/host/marker_tool/module.mk

@@ -10,7 +10,7 @@ constexpr std::string_view kPassing =
 harness::Output compare(const std::string& stock, const std::string& series) {
   perfrecord::core::write_file("stock", stock);
   perfrecord::core::write_file("series", series);
-  return harness::shell("'" + harness::source_path("regress/compare") + "' stock series");
+  return harness::shell("'" + harness::source_path("selftests/regress/compare") + "' stock series");
 }
 
 std::string with(std::string_view line) {

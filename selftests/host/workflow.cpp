@@ -179,10 +179,10 @@ TEST(an_unknown_version_is_refused) {
 
 TEST(missing_packages_are_listed_when_they_may_not_be_installed) {
   set_up();
-  ok("echo extra no-such-package >>project/packages.txt && echo ID=debian >debian && "
-     "echo no-such-package no-such-command >>project/kernel/probes.txt");
-  refused("OS_RELEASE=debian NO_INSTALL=1 project/kernel/deps extra", "recommends no-such-package");
-  refused("OS_RELEASE=/dev/null project/kernel/deps extra", "no-such-command");
+  ok("echo extra no-such-package >>project/scripts/packages.txt && echo ID=debian >debian && "
+     "echo no-such-package no-such-command >>project/scripts/probes.txt");
+  refused("OS_RELEASE=debian NO_INSTALL=1 project/scripts/deps extra", "recommends no-such-package");
+  refused("OS_RELEASE=/dev/null project/scripts/deps extra", "no-such-command");
 }
 
 TEST(no_hunk_depends_on_debians_own_lines) {

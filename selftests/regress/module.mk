@@ -7,13 +7,13 @@ TREE_TESTS := $(KWORK)/obj/tree-tests
 REGRESS_RUN = qemu/run --base $(BASE) --flavor $(FLAVOR) --timeout 1800
 
 test-kselftest: | $(KTREE)/Makefile ## run the series' own kselftest in the guest
-	$(Q)regress/build $(KTREE) $(TREE_TESTS) perf_events
-	$(Q)$(REGRESS_RUN) -- regress/kselftest $(TREE_TESTS)/kselftest/perf_events/marker
+	$(Q)selftests/regress/build $(KTREE) $(TREE_TESTS) perf_events
+	$(Q)$(REGRESS_RUN) -- selftests/regress/kselftest $(TREE_TESTS)/kselftest/perf_events/marker
 
 regress: | $(KTREE)/Makefile ## compare the tree's own tests with and without the series
-	$(Q)regress/build $(KTREE) $(TREE_TESTS) perf_events user_events libperf
+	$(Q)selftests/regress/build $(KTREE) $(TREE_TESTS) perf_events user_events libperf
 	$(Q)mkdir -p $(B)/regress
-	$(Q)$(REGRESS_RUN) -- regress/verdicts $(TREE_TESTS) $(B)/bin >$(B)/regress/series
+	$(Q)$(REGRESS_RUN) -- selftests/regress/verdicts $(TREE_TESTS) $(B)/bin >$(B)/regress/series
 	$(Q)tools/perf/build "$$(kernel/tree --stock)" $(KWORK)/obj/perf-stock $(B)/regress/bin/perf
-	$(Q)$(REGRESS_RUN) --stock -- regress/verdicts $(TREE_TESTS) $(B)/regress/bin >$(B)/regress/stock
-	$(Q)regress/compare $(B)/regress/stock $(B)/regress/series
+	$(Q)$(REGRESS_RUN) --stock -- selftests/regress/verdicts $(TREE_TESTS) $(B)/regress/bin >$(B)/regress/stock
+	$(Q)selftests/regress/compare $(B)/regress/stock $(B)/regress/series

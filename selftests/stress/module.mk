@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-$(B)/obj/stress/%.o: EXTRA_CPPFLAGS += -Iselftests
-$(eval $(call program,perf-stress,$(wildcard stress/*.cpp) $(FIXTURE_SOURCES),-luring))
+$(eval $(call program,perf-stress,$(wildcard selftests/stress/*.cpp) $(FIXTURE_SOURCES),-luring))
 
 .PHONY: stress
 stress: ## race senders against everything else; SEED=N, and DURATION=seconds or MARKERS=N
-	@kernel/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-stress
+	@scripts/deps base && $(MAKE) -j $(JOBS) $(B)/bin/perf-stress
 	@qemu/run --cpus 4 --timeout 0 -- env SEED='$(SEED)' DURATION='$(DURATION)' MARKERS='$(MARKERS)' \
 		perf-stress --strict $(if $(filter debug,$(FLAVOR)),--slow 10)

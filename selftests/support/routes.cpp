@@ -3,7 +3,7 @@
 
 #include <sys/uio.h>
 
-#include "core/uring.hpp"
+#include "common/uring.hpp"
 
 namespace support {
 namespace {

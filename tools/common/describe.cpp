@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/describe.hpp"
+#include "common/describe.hpp"
 
 #include <dlfcn.h>
 
@@ -9,8 +9,8 @@
 
 #include "core/sys.hpp"
 #include "core/text.hpp"
-#include "marker/encoding.hpp"
-#include "marker/json.hpp"
+#include "send/encoding.hpp"
+#include "common/json.hpp"
 
 namespace marker_tool {
 namespace {

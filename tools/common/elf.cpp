@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/elf.hpp"
+#include "common/elf.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include "data/reader.hpp"
+#include "common/reader.hpp"
 
 namespace marker_tool {
 

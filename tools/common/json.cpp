@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/json.hpp"
+#include "common/json.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-# What the tools share. This file sorts ahead of theirs, so they can use its variables.
-TOOL_SOURCES := $(wildcard tools/common/*.cpp)
+# What the tools share. It is an archive, so each program takes only what it uses.
+$(TOOLS_A): $(call objects,$(wildcard tools/common/*.cpp))
+	$(archive)
 
-$(B)/obj/tools/%.o: EXTRA_CPPFLAGS += -Itools
+# The parts of perf-persist that its tests link too.
+PERSIST_CLIENT_SOURCES := $(addprefix tools/persist/,catalog.cpp definition.cpp reader.cpp)
 
 # $(call install-tool,NAME,FOLDER) installs NAME with FOLDER/NAME.1 and FOLDER/NAME.bash.
 define install-tool

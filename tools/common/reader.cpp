@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-#include "data/reader.hpp"
+#include "common/reader.hpp"
 
 #include <bit>
 #include <cinttypes>
 
 #include "core/text.hpp"
-#include "data/reader_stream.hpp"
+#include "common/reader_stream.hpp"
 
 namespace perfrecord::data {
 namespace {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "data/reader_order.hpp"
+#include "common/reader_order.hpp"
 
 #include <algorithm>
 #include <queue>
 
-#include "data/reader_stream.hpp"
+#include "common/reader_stream.hpp"
 
 namespace perfrecord::data {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "data/reader_stream.hpp"
+#include "common/reader_stream.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/recording.hpp"
+#include "common/recording.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <cinttypes>
 
 #include "common/tool.hpp"
-#include "data/reader_order.hpp"
+#include "common/reader_order.hpp"
 
 namespace marker_tool {
 namespace {

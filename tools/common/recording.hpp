@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "data/reader.hpp"
+#include "common/reader.hpp"
 #include "marker/commands.hpp"
 
 namespace marker_tool {

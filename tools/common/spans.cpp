@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/spans.hpp"
+#include "common/spans.hpp"
 
 #include <algorithm>
 
-#include "marker/describe.hpp"
-#include "marker/encoding.hpp"
+#include "common/describe.hpp"
+#include "send/encoding.hpp"
 
 namespace marker_tool {
 

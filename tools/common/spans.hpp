@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "marker/tasks.hpp"
+#include "common/tasks.hpp"
 
 namespace marker_tool {
 

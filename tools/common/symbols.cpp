@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "marker/symbols.hpp"
+#include "common/symbols.hpp"
 
 #include <cxxabi.h>
 #include <sys/utsname.h>

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "marker/elf.hpp"
-#include "marker/tasks.hpp"
+#include "common/elf.hpp"
+#include "common/tasks.hpp"
 
 namespace marker_tool {
 

@@ -5,10 +5,10 @@
 
 #include <cinttypes>
 
-#include "marker/describe.hpp"
-#include "marker/json.hpp"
-#include "marker/recording.hpp"
-#include "marker/spans.hpp"
+#include "common/describe.hpp"
+#include "common/json.hpp"
+#include "common/recording.hpp"
+#include "common/spans.hpp"
 
 namespace marker_tool {
 namespace {

@@ -3,11 +3,11 @@
 #include <cinttypes>
 
 #include "core/text.hpp"
-#include "marker/durations.hpp"
-#include "marker/json.hpp"
-#include "marker/recording.hpp"
-#include "marker/spans.hpp"
-#include "marker/symbols.hpp"
+#include "common/durations.hpp"
+#include "common/json.hpp"
+#include "common/recording.hpp"
+#include "common/spans.hpp"
+#include "common/symbols.hpp"
 
 namespace marker_tool {
 namespace {

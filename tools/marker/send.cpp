@@ -9,7 +9,7 @@
 #include "common/tool.hpp"
 #include "core/event.hpp"
 #include "marker/child.hpp"
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 #include "marker/lines.hpp"
 
 namespace marker_tool {

@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "common/tool.hpp"
-#include "data/reader_stream.hpp"
+#include "common/reader_stream.hpp"
 #include "data/writer.hpp"
-#include "marker/recording.hpp"
-#include "marker/spans.hpp"
+#include "common/recording.hpp"
+#include "common/spans.hpp"
 
 namespace marker_tool {
 namespace {

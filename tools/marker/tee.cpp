@@ -13,7 +13,7 @@
 #include "common/tool.hpp"
 #include "core/event.hpp"
 #include "marker/child.hpp"
-#include "marker/elf.hpp"
+#include "common/elf.hpp"
 
 namespace marker_tool {
 namespace {

@@ -15,10 +15,10 @@
 #include "core/text.hpp"
 #include "data/synthesize.hpp"
 #include "marker/child.hpp"
-#include "marker/describe.hpp"
-#include "marker/json.hpp"
-#include "marker/recording.hpp"
-#include "marker/spans.hpp"
+#include "common/describe.hpp"
+#include "common/json.hpp"
+#include "common/recording.hpp"
+#include "common/spans.hpp"
 
 namespace marker_tool {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/sample.hpp"
 #include "core/text.hpp"
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 
 namespace tools::persist {
 namespace {

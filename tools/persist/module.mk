@@ -7,7 +7,7 @@ TIDY_FLAGS += $(TRACEFS_CPPFLAGS)
 # CLI11 and nlohmann/json take long to optimise, and nothing in these files is hot.
 $(B)/obj/tools/persist/main.o $(B)/obj/tools/persist/list.o: EXTRA_CXXFLAGS += -O0
 
-$(eval $(call program,perf-persist,$(wildcard tools/persist/*.cpp) $(TOOL_SOURCES),-ltracefs -ltraceevent))
+$(eval $(call program,perf-persist,$(wildcard tools/persist/*.cpp) $(TOOLS_A),-ltracefs -ltraceevent))
 PROGRAMS += $(B)/bin/perf-persist
 INSTALLS += install-perf-persist
 

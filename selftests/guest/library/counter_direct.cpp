@@ -15,7 +15,7 @@ extern "C" {
 
 #include "counter/cpu.hpp"
 #include "counter/handle.hpp"
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "support/system.hpp"
 
 using namespace perfrecord;

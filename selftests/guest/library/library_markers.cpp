@@ -8,8 +8,8 @@
 #include <csignal>
 #include <set>
 
-#include "library/recorded.hpp"
-#include "marker/encoding.hpp"
+#include "guest/library/recorded.hpp"
+#include "send/encoding.hpp"
 #include "support/listener.hpp"
 #include "support/system.hpp"
 

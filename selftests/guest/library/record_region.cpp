@@ -12,7 +12,7 @@
 #include "core/event.hpp"
 #include "data/synthesize.hpp"
 #include "events/names.hpp"
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "support/system.hpp"
 
 using namespace library;

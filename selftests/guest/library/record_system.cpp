@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "support/listener.hpp"
 #include "support/system.hpp"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 
 #include <sys/mman.h>
 

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "marker_tool/tool.hpp"
+#include "guest/marker_tool/tool.hpp"
 
 // Page faults rather than time, so that the number of samples is known. A sanitizer would add some,
 // in the loop and in its mmap().

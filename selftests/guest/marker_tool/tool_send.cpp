@@ -2,8 +2,8 @@
 // perf marker emit, span and doctor.
 #include <csignal>
 
-#include "marker/encoding.hpp"
-#include "marker_tool/tool.hpp"
+#include "send/encoding.hpp"
+#include "guest/marker_tool/tool.hpp"
 
 namespace {
 

@@ -15,7 +15,7 @@
 #include <iostream>
 #include <thread>
 
-#include "marker_tool/tool.hpp"
+#include "guest/marker_tool/tool.hpp"
 
 // What _FORTIFY_SOURCE turns the plain calls into.
 extern "C" {

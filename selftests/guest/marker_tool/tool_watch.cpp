@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "marker_tool/tool.hpp"
+#include "guest/marker_tool/tool.hpp"
 #include "support/routes.hpp"
 
 namespace {

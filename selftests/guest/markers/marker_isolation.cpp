@@ -8,7 +8,7 @@
 #include <csignal>
 #include <list>
 
-#include "core/uring.hpp"
+#include "common/uring.hpp"
 #include "support/leftovers.hpp"
 #include "support/routes.hpp"
 #include "support/system.hpp"

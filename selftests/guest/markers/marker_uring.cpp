@@ -2,7 +2,7 @@
 // What is special to io_uring.
 #include <sys/eventfd.h>
 
-#include "core/uring.hpp"
+#include "common/uring.hpp"
 #include "support/routes.hpp"
 #include "support/system.hpp"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 #include <sys/stat.h>
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

@@ -2,7 +2,7 @@
 // The events that selftests/cmdline defines.
 #include <sys/klog.h>
 
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

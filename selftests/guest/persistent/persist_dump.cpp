@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "persist/reader.hpp"
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 namespace persist = perfrecord::persist;

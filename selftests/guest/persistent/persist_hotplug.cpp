@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // CPUs that go and come. perf itself never puts an event back on one.
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // The limit, and the accounts that pinned pages move between.
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

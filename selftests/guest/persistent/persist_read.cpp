@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

@@ -2,7 +2,7 @@
 // Removal under readers and writers.
 #include <csignal>
 
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 

@@ -8,9 +8,9 @@
 #include <csignal>
 #include <set>
 
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 #include "persist/reader.hpp"
-#include "persistent/fixture.hpp"
+#include "guest/persistent/fixture.hpp"
 
 using namespace persistent;
 namespace persist = perfrecord::persist;

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "counter/group.hpp"
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "support/system.hpp"
 
 using namespace library;

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 
 using namespace library;
 using perfrecord::core::read_file;

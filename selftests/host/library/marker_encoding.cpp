@@ -3,7 +3,7 @@
 #include "core/event.hpp"
 #include "core/text.hpp"
 #include "harness/harness.hpp"
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 
 using namespace perfrecord;
 using namespace perfrecord::marker;

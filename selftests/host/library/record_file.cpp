@@ -8,13 +8,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <thread>
 
 #include "data/bytes.hpp"
 #include "data/synthesize.hpp"
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "support/system.hpp"
 
 using namespace library;

@@ -7,7 +7,7 @@
 #include <deque>
 #include <thread>
 
-#include "library/recorded.hpp"
+#include "guest/library/recorded.hpp"
 #include "record/duplicates.hpp"
 #include "record/settings.hpp"
 #include "support/system.hpp"

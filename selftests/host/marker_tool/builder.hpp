@@ -11,7 +11,7 @@
 
 #include "data/bytes.hpp"
 #include "data/format.hpp"
-#include "marker/encoding.hpp"
+#include "send/encoding.hpp"
 
 namespace testdata {
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "harness/harness.hpp"
-#include "marker_tool/builder.hpp"
+#include "host/marker_tool/builder.hpp"
 
 namespace testdata {
 

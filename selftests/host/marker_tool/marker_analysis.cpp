@@ -5,8 +5,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "data/reader_order.hpp"
-#include "marker_tool/files.hpp"
+#include "common/reader_order.hpp"
+#include "host/marker_tool/files.hpp"
 
 // Functions for made-up samples to land in.
 namespace hot {

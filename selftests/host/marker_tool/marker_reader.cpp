@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "data/reader_order.hpp"
+#include "common/reader_order.hpp"
 #include "data/writer.hpp"
-#include "marker_tool/files.hpp"
+#include "host/marker_tool/files.hpp"
 
 namespace {
 

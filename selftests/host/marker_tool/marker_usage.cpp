@@ -5,7 +5,7 @@
 #include "../../tools/marker/durations.hpp"
 #include "../../tools/marker/lines.hpp"
 #include "core/event.hpp"
-#include "marker_tool/files.hpp"
+#include "host/marker_tool/files.hpp"
 
 namespace {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "data/reader.hpp"
-#include "marker/describe.hpp"
-#include "marker/elf.hpp"
+#include "common/reader.hpp"
+#include "common/describe.hpp"
+#include "common/elf.hpp"
 
 namespace {
 

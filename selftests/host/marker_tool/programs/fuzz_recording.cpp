@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "data/reader_order.hpp"
+#include "common/reader_order.hpp"
 #include "marker/commands.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {

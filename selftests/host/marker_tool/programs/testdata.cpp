@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "marker_tool/builder.hpp"
+#include "host/marker_tool/builder.hpp"
 
 namespace {
 

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+# Test data, fuzzers and timings for the code that reads recordings.
+HOSTTEST_LDLIBS += -lzstd
+
+MARKER_TEST_PROGRAMS := selftests/host/marker_tool/programs
+$(B)/obj/$(MARKER_TEST_PROGRAMS)/testdata.o: EXTRA_CXXFLAGS += -O1
+$(eval $(call program,marker-testdata,$(MARKER_TEST_PROGRAMS)/testdata.cpp,-lzstd))
+
+# The fuzzers need clang, so they have objects of their own.
+FUZZ := build/fuzz
+FUZZ_CXX ?= clang++
+FUZZ_RUNS ?= 5000
+FUZZ_SEED ?= 1
+FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	-D_GLIBCXX_ASSERTIONS
+FUZZ_SOURCES := $(addprefix lib/core/,ring sample sys text) lib/data/writer \
+	$(basename $(wildcard tools/common/*.cpp)) $(addprefix tools/marker/,export report slice)
+FUZZERS := $(FUZZ)/record $(FUZZ)/recording
+
+$(FUZZ)/obj/%.o: %.cpp
+	$(call say,CXX)
+	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $(ALL_CPPFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c $< $(finish)
+$(FUZZERS): $(FUZZ)/%: $(FUZZ)/obj/$(MARKER_TEST_PROGRAMS)/fuzz_%.o $(FUZZ_SOURCES:%=$(FUZZ)/obj/%.o)
+	$(call say,LD)
+	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $^ $(MARKER_LDLIBS) $(finish)
+-include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)
+
+.PHONY: fuzz-parsers bench-marker-tool
+fuzz-parsers: ## fuzz the perf.data and record parsers briefly (FUZZ_RUNS=, FUZZ_SEED=)
+	$(Q)scripts/deps fuzz
+	$(Q)$(MAKE) $(FUZZERS) $(B)/bin/marker-testdata
+	$(Q)rm -rf $(FUZZ)/corpus && $(B)/bin/marker-testdata seeds $(FUZZ)/corpus
+	$(Q)for fuzzer in $(notdir $(FUZZERS)); do \
+		$(FUZZ)/$$fuzzer -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -close_fd_mask=3 \
+			-artifact_prefix=$(FUZZ)/ $(FUZZ)/corpus/$$fuzzer 2>$(FUZZ)/$$fuzzer.log || \
+			{ tail -n 40 $(FUZZ)/$$fuzzer.log; exit 1; }; \
+		echo "$$fuzzer: $$(grep DONE $(FUZZ)/$$fuzzer.log)"; \
+	done
+
+bench-marker-tool: $(B)/bin/perf-marker $(B)/bin/marker-testdata ## time and memory of report and export at 10 million markers
+	$(Q)scripts/deps bench-marker-tool
+	$(Q)PATH="$(abspath $(B))/bin:$$PATH" $(MARKER_TEST_PROGRAMS)/scale
