@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-BENCH_CORE := bench/main.cpp bench/machine.cpp bench/measure.cpp bench/sink.cpp
+BENCH_CORE := bench/main.cpp bench/machine.cpp bench/measure.cpp bench/scaffolding.cpp bench/sink.cpp
 BENCH_SOURCES := $(BENCH_CORE) bench/routes.cpp $(wildcard bench/rows/*.cpp)
 
 $(B)/obj/bench/%.o: EXTRA_CPPFLAGS += -Ibench
 $(B)/obj/bench/rows/sweeps.o $(B)/obj/bench/routes.o: EXTRA_CXXFLAGS += -fno-omit-frame-pointer
 # Nothing in these is timed, and they compile faster so.
-$(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/report/%.o: EXTRA_CXXFLAGS += -O0
+$(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/scaffolding.o \
+	$(B)/obj/bench/report/%.o: EXTRA_CXXFLAGS += -O0
 
 $(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
 $(eval $(call program,perf-bench-workload,bench/workload.cpp))

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "machine.hpp"
+#include "scaffolding.hpp"
 #include "sink.hpp"
 
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES

@@ -9,6 +9,7 @@
 
 #include "machine.hpp"
 #include "routes.hpp"
+#include "scaffolding.hpp"
 
 namespace bench {
 namespace {

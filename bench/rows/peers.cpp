@@ -11,6 +11,7 @@
 
 #include "core/send.hpp"
 #include "machine.hpp"
+#include "scaffolding.hpp"
 #include "sink.hpp"
 
 namespace bench {

@@ -5,16 +5,15 @@
 #include <cstring>
 #include <filesystem>
 
+#include "common/stock_perf.hpp"
 #include "core/ring.hpp"
 #include "data/format.hpp"
 #include "machine.hpp"
 #include "measure.hpp"
+#include "scaffolding.hpp"
 
 namespace bench {
 namespace {
-
-// Not the one on PATH, which in the guest may be patched.
-constexpr const char* kPerf = "/usr/bin/perf";
 
 size_t count_samples(const std::string& path) {
   const std::string file = core::read_file(path);
@@ -39,8 +38,9 @@ Metrics measure_recorder(const std::string& recorder) {
   std::string command = R"("${PERF_BENCH%/*}/perf-bench-workload")";
   if (recorder == "library") command += " " + output;
   if (recorder == "perf") {
-    if (access(kPerf, X_OK)) throw Skip(core::strf("there is no %s", kPerf));
-    command = core::strf("%s record -q -N -e cpu-clock:u -F 4000 -o %s -- %s", kPerf,
+    const std::string perf = tools::find_stock_perf();
+    if (perf.empty()) throw Skip("the distribution's perf is not installed");
+    command = core::strf("%s record -q -N -e cpu-clock:u -F 4000 -o %s -- %s", perf.c_str(),
                          output.c_str(), command.c_str());
   }
 

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "machine.hpp"
+#include "scaffolding.hpp"
 #include "sink.hpp"
 
 namespace bench {

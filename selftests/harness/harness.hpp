@@ -75,6 +75,9 @@ int error_of(const std::function<void()>& action);
 // A file of the source tree, or of the installed copy.
 std::string source_path(const std::string& relative);
 
+// The path of the distribution's own perf binary. Calls require().
+std::string stock_perf();
+
 std::string show_text(std::string_view text);
 
 template <typename T>

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "common/stock_perf.hpp"
 #include "harness/harness.hpp"
 
 namespace harness {
@@ -85,6 +86,12 @@ std::string source_path(const std::string& relative) {
   // The build links ../share/source to the checkout; an installed copy has the files there.
   return std::filesystem::canonical(std::filesystem::path(self()).parent_path() /
                                     "../share/source" / relative);
+}
+
+std::string stock_perf() {
+  std::string path = tools::find_stock_perf();
+  require(!path.empty(), "this test needs the distribution's perf");
+  return path;
 }
 
 }  // namespace harness

@@ -8,8 +8,6 @@ using namespace support;
 
 namespace {
 
-// By its full path, since a patched perf may be on PATH.
-constexpr const char* kPerf = "/usr/bin/perf";
 constexpr int kSent = 1000;
 
 std::string text_of(int number) {
@@ -18,8 +16,7 @@ std::string text_of(int number) {
 
 harness::Output perf(const std::string& arguments) {
   require_markers();
-  harness::require(access(kPerf, X_OK) == 0, strf("this test needs %s", kPerf));
-  harness::Output output = harness::shell(strf("HOME=. %s %s", kPerf, arguments.c_str()));
+  harness::Output output = harness::shell("HOME=. " + harness::stock_perf() + " " + arguments);
   if (output.status) FAIL("perf " + arguments + " failed: " + output.err);
   return output;
 }

@@ -217,8 +217,8 @@ TEST(script_reads_the_software_event) {
 }
 
 TEST(script_reads_the_distributions_recording) {
-  harness::require(access("/usr/bin/perf", X_OK) == 0, "needs the distribution's perf");
-  run("/usr/bin/"s + kRecord + "-R -e marker/name=renamed/" + workload("kinds"));
+  const std::string folder = std::filesystem::path(harness::stock_perf()).parent_path();
+  run(folder + "/" + kRecord + "-R -e marker/name=renamed/" + workload("kinds"));
   check_all_kinds(scripted());
 }
 
