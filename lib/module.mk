@@ -9,7 +9,7 @@ $(call objects,lib/send/marker.cpp): EXTRA_CXXFLAGS += -fno-exceptions
 $(LIB_A): $(LIB_OBJECTS)
 	$(archive)
 
-LIB_VERSION := 1.0.0
+LIB_VERSION := $(shell awk '/^.define PERFRECORD_VERSION_[A-Z]* / { printf "%s%s", dot, $$3; dot = "." }' lib/include/perfrecord_version.h)
 LIB_SONAME := libperfrecord.so.$(firstword $(subst ., ,$(LIB_VERSION)))
 LIB_SO := $(B)/lib/libperfrecord.so.$(LIB_VERSION)
 # What implements the C ABI. The linker takes only what that needs from the archive.

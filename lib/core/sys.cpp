@@ -2,6 +2,7 @@
 #include "core/sys.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -98,6 +99,13 @@ std::vector<int> possible_cpus() {
 
 size_t page_size() {
   return sysconf(_SC_PAGESIZE);
+}
+
+bool raise_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur == limit.rlim_max) return false;
+  limit.rlim_cur = limit.rlim_max;
+  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
 }  // namespace perfrecord::core

@@ -59,4 +59,7 @@ std::vector<int> possible_cpus();
 
 size_t page_size();
 
+// Raises the soft limit on descriptors to the hard one. False if it was there already.
+bool raise_file_limit();
+
 }  // namespace perfrecord::core

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/parse.hpp"
 #include "core/sys.hpp"
 #include "core/text.hpp"
 
@@ -40,7 +41,7 @@ std::vector<Named> parse(std::string_view list, size_t limit) {
   std::vector<Named> events;
   while (!list.empty()) {
     const size_t end = std::min(list.find(','), list.size());
-    const std::string name(trim(list.substr(0, end)));
+    const std::string name(core::trim(list.substr(0, end)));
     list.remove_prefix(std::min(end + 1, list.size()));
     if (name.empty()) continue;
     if (events.size() == limit) {
@@ -60,12 +61,6 @@ perf_event_attr plain_attr(uint32_t type, uint64_t config) {
   attr.exclude_kernel = 1;
   attr.exclude_hv = 1;
   return attr;
-}
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 std::string quote(std::string_view text) {

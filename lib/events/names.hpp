@@ -23,9 +23,6 @@ std::vector<Named> parse(std::string_view list, size_t limit);
 // A user-mode event that needs no look-up.
 perf_event_attr plain_attr(uint32_t type, uint64_t config);
 
-// Without the white space at either end.
-std::string_view trim(std::string_view text);
-
 // A user's text in a message: escaped, in quotes and cut short if it is long.
 std::string quote(std::string_view text);
 

@@ -16,6 +16,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "perfrecord_version.h"
+
 /* The most events in one handle. The PMU may have room for fewer. */
 #define PERF_COUNTER_MAX 16
 

@@ -15,6 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "perfrecord_version.h"
+
 /* Longer payloads and names are refused, never truncated. Neither limit counts a final NUL. */
 #define PERF_MARKER_PAYLOAD_MAX 16384
 #define PERF_MARKER_NAME_MAX 1024
@@ -24,6 +26,8 @@
 #define PERF_MARKER_TYPE_SPAN_BEGIN 0xffffff00u
 #define PERF_MARKER_TYPE_SPAN_END 0xffffff01u
 #define PERF_MARKER_TYPE_VALUE 0xffffff02u
+#define PERF_MARKER_TYPE_SPAN_ENTER 0xffffff03u
+#define PERF_MARKER_TYPE_SPAN_LEAVE 0xffffff04u
 
 #ifdef __cplusplus
 extern "C" {
@@ -54,6 +58,12 @@ uint64_t perf_marker_span_begin(const char* name);
 uint64_t perf_marker_span_beginf(const char* format, ...) __attribute__((format(printf, 1, 2)));
 /* Any thread of the process may end a span. Id 0 is ignored. */
 int perf_marker_span_end(uint64_t id);
+/*
+ * For a span that changes threads. The thread that begins a span is in it until it leaves or ends
+ * it; any other is in it from enter to leave. Time with no thread in it is queued. Id 0 is ignored.
+ */
+int perf_marker_span_enter(uint64_t id);
+int perf_marker_span_leave(uint64_t id);
 
 #pragma GCC visibility pop
 
@@ -89,10 +99,24 @@ static inline __attribute__((always_inline)) int perf_marker_enabled(void) {
 #define PERF_SPAN_BEGIN(name) (PERF_MARKER_ON_() ? perf_marker_span_begin(name) : 0)
 #define PERF_SPAN_BEGINF(...) (PERF_MARKER_ON_() ? perf_marker_span_beginf(__VA_ARGS__) : 0)
 #define PERF_SPAN_END(id) PERF_MARKER_IF_(perf_marker_span_end(id))
+#define PERF_SPAN_ENTER(id) PERF_MARKER_IF_(perf_marker_span_enter(id))
+#define PERF_SPAN_LEAVE(id) PERF_MARKER_IF_(perf_marker_span_leave(id))
 
 /* A span from here to the end of the enclosing block. */
 #define PERF_SPAN(name) PERF_MARKER_SCOPE_(PERF_SPAN_BEGIN(name))
 #define PERF_SPANF(...) PERF_MARKER_SCOPE_(PERF_SPAN_BEGINF(__VA_ARGS__))
+
+/* This thread is in the span `id` from here to the end of the enclosing block. */
+#define PERF_SPAN_INSIDE(id) PERF_MARKER_INSIDE_(PERF_MARKER_ON_() ? perf_marker_entered_(id) : 0)
+
+static inline __attribute__((always_inline)) uint64_t perf_marker_entered_(uint64_t id) {
+  perf_marker_span_enter(id);
+  return id;
+}
+
+static inline __attribute__((always_inline)) void perf_marker_left_(const uint64_t* id) {
+  if (__builtin_expect(*id != 0, 0)) perf_marker_span_leave(*id);
+}
 
 #if defined(__cplusplus) && __cplusplus >= 201103L
 
@@ -129,19 +153,35 @@ class Span {
   uint64_t id_ = 0;
 };
 
+// Private: use PERF_SPAN_INSIDE().
+class InsideSpan {
+ public:
+  explicit InsideSpan(uint64_t id) noexcept : id_(id) {}
+  InsideSpan(const InsideSpan&) = delete;
+  InsideSpan& operator=(const InsideSpan&) = delete;
+  __attribute__((always_inline)) ~InsideSpan() { perf_marker_left_(&id_); }
+
+ private:
+  uint64_t id_;
+};
+
 }  // namespace perfrecord
 
+#define PERF_MARKER_INSIDE_(id) ::perfrecord::InsideSpan PERF_MARKER_LOCAL_(__COUNTER__)(id)
 #define PERF_MARKER_SCOPE_(id) ::perfrecord::Span PERF_MARKER_LOCAL_(__COUNTER__)(id)
 
 #else
 
-static inline __attribute__((always_inline)) void perf_marker_leave_(const uint64_t* id) {
+static inline __attribute__((always_inline)) void perf_marker_ended_(const uint64_t* id) {
   if (__builtin_expect(*id != 0, 0)) perf_marker_span_end(*id);
 }
 
 #define PERF_MARKER_SCOPE_(id)                   \
   const uint64_t PERF_MARKER_LOCAL_(__COUNTER__) \
-      __attribute__((cleanup(perf_marker_leave_), unused)) = (id)
+      __attribute__((cleanup(perf_marker_ended_), unused)) = (id)
+#define PERF_MARKER_INSIDE_(id)                  \
+  const uint64_t PERF_MARKER_LOCAL_(__COUNTER__) \
+      __attribute__((cleanup(perf_marker_left_), unused)) = (id)
 
 #endif
 #endif

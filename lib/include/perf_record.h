@@ -17,6 +17,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "perfrecord_version.h"
+
 #define PERF_RECORD_EVENTS_MAX 16
 
 /*

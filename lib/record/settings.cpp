@@ -1,21 +1,22 @@
 // SPDX-License-Identifier: MIT
 #include "record/settings.hpp"
 
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cinttypes>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
 
+#include "core/parse.hpp"
+
 namespace perfrecord::record {
 namespace {
 
 using core::Error;
+using core::is_one_of;
 using core::strf;
 
 constexpr uint64_t kDefaultFreq = 1000;
@@ -37,32 +38,17 @@ Given given(const char* field, const char* option, const char* variable) {
   if (option && *option) return {std::string("options.") + field, option};
   // A setuid program must not write where its caller says.
   const char* const text = secure_getenv(variable);
-  return {variable, std::string(events::trim(text ? text : ""))};
+  return {variable, std::string(core::trim(text ? text : ""))};
 }
 
 Given given(const char* field, uint64_t option, const char* variable) {
   return given(field, option ? std::to_string(option).c_str() : nullptr, variable);
 }
 
-bool is(std::string_view text, std::initializer_list<std::string_view> words) {
-  text = events::trim(text);
-  return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
-    return word.size() == text.size() && strncasecmp(word.data(), text.data(), word.size()) == 0;
-  });
-}
-
 // A number from 1 to `limit`. If `bytes`, it may end in a unit.
 std::optional<uint64_t> parse_number(std::string_view text, uint64_t limit, bool bytes = false) {
-  text = events::trim(text);
-  uint64_t number = 0;
-  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr -
-                     text.data());
-  unsigned shift = 0;
-  if (is(text, {"k", "kb", "kib"})) shift = 10;
-  if (is(text, {"m", "mb", "mib"})) shift = 20;
-  if (is(text, {"g", "gb", "gib"})) shift = 30;
-  if (!number || number > limit >> shift || (!text.empty() && !(bytes && shift))) return {};
-  return number << shift;
+  const auto number = bytes ? core::parse_size(text) : core::parse_count(text);
+  return number && *number && *number <= limit ? number : std::nullopt;
 }
 
 perf_record_options copy_options(const perf_record_options* options) {
@@ -129,12 +115,12 @@ void set_rate(Settings& settings, const perf_record_options& options) {
 void set_call_graph(Settings& settings, const Given& graph) {
   const std::string_view text = graph.text;
   const size_t comma = text.find(',');
-  if (!graph || is(text, {"none", "no", "off", "0"})) return;
-  if (is(text, {"fp", "yes", "on", "1"})) {
+  if (!graph || is_one_of(text, {"none", "no", "off", "0"})) return;
+  if (is_one_of(text, {"fp", "yes", "on", "1"})) {
     settings.call_graph = CallGraph::kFramePointers;
     return;
   }
-  if (!is(text.substr(0, comma), {"dwarf"})) graph.refuse("use none, fp, dwarf or dwarf,BYTES");
+  if (!is_one_of(text.substr(0, comma), {"dwarf"})) graph.refuse("use none, fp, dwarf or dwarf,BYTES");
   const auto bytes =
       comma == text.npos ? 8192 : parse_number(text.substr(comma + 1), kMaxStack, true);
   if (!bytes) graph.refuse(strf("a stack dump has 1 to %" PRIu64 " bytes", kMaxStack));
@@ -173,8 +159,8 @@ Settings read_settings(const perf_record_options* user_options) {
   }
 
   const Given markers = given("markers", options.markers, "PERF_RECORD_MARKERS");
-  settings.markers = !is(markers.text, {"off", "no", "0"});
-  if (markers && settings.markers && !is(markers.text, {"on", "yes", "1"})) {
+  settings.markers = !is_one_of(markers.text, {"off", "no", "0"});
+  if (markers && settings.markers && !is_one_of(markers.text, {"on", "yes", "1"})) {
     markers.refuse("use on or off");
   }
 

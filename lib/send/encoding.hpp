@@ -65,6 +65,14 @@ inline Payload encode_span_end(uint64_t id) {
   return {PERF_MARKER_TYPE_SPAN_END, Kind::kNone, id, {}};
 }
 
+inline Payload encode_span_enter(uint64_t id) {
+  return {PERF_MARKER_TYPE_SPAN_ENTER, Kind::kNone, id, {}};
+}
+
+inline Payload encode_span_leave(uint64_t id) {
+  return {PERF_MARKER_TYPE_SPAN_LEAVE, Kind::kNone, id, {}};
+}
+
 inline Payload encode_value(std::string_view name, Number number) {
   const auto with = [&](Kind kind, auto value) {
     return Payload(PERF_MARKER_TYPE_VALUE, kind, std::bit_cast<uint64_t>(value), name);
@@ -85,12 +93,20 @@ struct SpanEnd {
   uint64_t id;
 };
 
+struct SpanEnter {
+  uint64_t id;
+};
+
+struct SpanLeave {
+  uint64_t id;
+};
+
 struct Value {
   std::string_view name;
   Number number;
 };
 
-using Decoded = std::variant<SpanBegin, SpanEnd, Value>;
+using Decoded = std::variant<SpanBegin, SpanEnd, Value, SpanEnter, SpanLeave>;
 
 // Nothing for any other type, an unknown version or kind, or a malformed payload. Show those as
 // plain typed markers.
@@ -105,6 +121,8 @@ inline std::optional<Decoded> decode(uint64_t type, std::string_view payload) {
 
   if (type == PERF_MARKER_TYPE_SPAN_BEGIN && header.word) return SpanBegin{header.word, name};
   if (type == PERF_MARKER_TYPE_SPAN_END && header.word) return SpanEnd{header.word};
+  if (type == PERF_MARKER_TYPE_SPAN_ENTER && header.word) return SpanEnter{header.word};
+  if (type == PERF_MARKER_TYPE_SPAN_LEAVE && header.word) return SpanLeave{header.word};
   if (type != PERF_MARKER_TYPE_VALUE) return std::nullopt;
   switch (header.kind) {
     case Kind::kInt:

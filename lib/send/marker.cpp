@@ -171,3 +171,11 @@ uint64_t perf_marker_span_beginf(const char* format, ...) {
 int perf_marker_span_end(uint64_t id) {
   return id && perf_marker_enabled() ? send(encode_span_end(id)) : 0;
 }
+
+int perf_marker_span_enter(uint64_t id) {
+  return id && perf_marker_enabled() ? send(encode_span_enter(id)) : 0;
+}
+
+int perf_marker_span_leave(uint64_t id) {
+  return id && perf_marker_enabled() ? send(encode_span_leave(id)) : 0;
+}

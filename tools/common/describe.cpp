@@ -122,7 +122,7 @@ Description Describer::describe(const core::Marker& marker) const {
   if (marker.type == PERF_MARKER_TYPE_STRING) {
     shown.kind = Description::kString;
     shown.text = text_of(marker);
-  } else if (!decoded) {
+  } else if (!decoded || marker.type > PERF_MARKER_TYPE_VALUE) {
     shown.kind = Description::kUnknown;
     shown.fields.push_back({"hex", core::hex(marker.data)});
   } else if (const auto* begin = std::get_if<marker::SpanBegin>(&*decoded)) {

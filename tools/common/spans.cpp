@@ -15,7 +15,7 @@ bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker
     return marker.type == PERF_MARKER_TYPE_STRING && observe_line(sample, text_of(marker));
   }
   const auto decoded = marker::decode(marker.type, marker.data);
-  if (!decoded || std::holds_alternative<marker::Value>(*decoded)) return false;
+  if (!decoded || marker.type > PERF_MARKER_TYPE_SPAN_END) return false;
   if (const auto* start = std::get_if<marker::SpanBegin>(&*decoded)) {
     begin(sample, start->id, start->name);
     return true;

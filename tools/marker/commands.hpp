@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "marker/analysis.hpp"
+
 namespace perfrecord::core {}
 namespace perfrecord::data {}
 
@@ -50,44 +52,6 @@ struct WatchOptions {
   bool json = false;
 };
 int watch(const WatchOptions& options);
-
-// Whose samples count as inside a span. New threads and processes inherit their creator's spans.
-enum class SpanScope { kThread, kProcess, kAll };
-
-// Takes the stretches between two log lines as the spans.
-struct Between {
-  std::string from;
-  std::string to;
-};
-
-struct SpanOptions {
-  std::optional<Between> between;
-  SpanScope scope = SpanScope::kThread;
-};
-
-struct ReportOptions {
-  std::string input = "perf.data";
-  SpanOptions spans;
-  size_t top = 5;
-  bool json = false;
-};
-int report(const ReportOptions& options);
-
-struct SliceOptions {
-  std::string input = "perf.data";
-  std::string output;
-  Words names;
-  SpanOptions spans;
-  bool drop_markers = false;
-};
-int slice(const SliceOptions& options);
-
-struct ExportOptions {
-  std::string input = "perf.data";
-  std::string output = "-";
-  Words decoders;
-};
-int export_trace(const ExportOptions& options);
 
 int doctor();
 

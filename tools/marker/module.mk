@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 MARKER_SOURCES := $(wildcard tools/marker/*.cpp)
-MARKER_LDLIBS := -lelf -lzstd -ldl
-$(B)/obj/tools/marker/main.o: EXTRA_CXXFLAGS += -O0 -g0
-$(eval $(call program,perf-marker,$(MARKER_SOURCES) $(TOOLS_A),$(MARKER_LDLIBS)))
+MARKER_LDLIBS = -lelf -lzstd -ldl $(TOOLS_LDLIBS)
+# CLI11 is slow to compile.
+$(addprefix $(B)/obj/tools/marker/,main.o command_line.o analysis_options.o): EXTRA_CXXFLAGS += -O0 -g0
+$(eval $(call program,perf-marker,$(MARKER_SOURCES) $(TOOLS_A),$$(MARKER_LDLIBS)))
 
 # The tee and the decoder are loaded into other programs, so they take no sanitizer, and the tee
 # is linked as C to prove that it needs no C++ runtime.
@@ -25,5 +26,6 @@ PROGRAMS += $(B)/bin/perf-marker $(TEE_LIBRARY) $(EXAMPLE_DECODER) $(B)/bin/exam
 INSTALLS += install-perf-marker
 install-perf-marker: $(B)/bin/perf-marker $(TEE_LIBRARY)
 	$(call install-tool,perf-marker,tools/marker)
+	install -m 644 tools/marker/perf-marker-*.1 "$(DESTDIR)$(PREFIX)/share/man/man1"
 	install -D -m 644 $(TEE_LIBRARY) "$(DESTDIR)$(PREFIX)/lib/$(notdir $(TEE_LIBRARY))"
 	install -D -m 644 lib/include/perf_marker_decoder.h "$(DESTDIR)$(PREFIX)/include/perf_marker_decoder.h"

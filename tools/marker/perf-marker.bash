@@ -17,22 +17,22 @@ _perf_marker() {
 	done
 
 	if ((COMP_CWORD == 1)); then
-		choices='emit span tee watch report slice export doctor --help'
+		choices="--help --version $(perf-marker --help | grep -o '^  [a-z][a-z]*')"
 	else
-		case ${COMP_WORDS[1]}:${COMP_WORDS[COMP_CWORD - 1]} in
-		*:-[iof] | *:--input | *:--output | *:--file | *:--decoder) return ;; # file names
-		*:-p | *:--pid | *:--admit | *:--mute) choices=$(cd /proc && echo [0-9]*) ;;
-		*:--scope) choices='thread process all' ;;
-		watch:-t | watch:--type) choices='string span value' ;;
-		*:-[tnms] | *:--type | *:--count | *:--pages | *:--top | *:--span | *:--from | *:--to) return ;;
-		emit:*) choices='--help --type --file' ;;
-		span:* | tee:*) choices='--help --' ;;
-		watch:*) choices='--help --pid --all-cpus --type --admit --mute --decoder --count --pages --json --' ;;
-		report:*) choices='--help --input --from --to --scope --top --json' ;;
-		slice:*) choices='--help --input --output --span --from --to --scope --no-markers' ;;
-		export:*) choices='--help --input --output --decoder' ;;
-		doctor:*) choices='--help' ;;
+		local help previous=${COMP_WORDS[COMP_CWORD - 1]} value=''
+		help=$(perf-marker "${COMP_WORDS[1]}" --help 2>/dev/null)
+		# In the help, an option's value follows it after one space: "-i,--input FILE".
+		if [[ $previous =~ ^--?[a-zA-Z][a-z-]*$ && $help =~ [\ ,]$previous(,\ *--[a-z-]+)?\ ([A-Z]+([.:][^[:space:]]*)?)[[:space:]] ]]; then
+			value=${BASH_REMATCH[2]}
+		fi
+		case $value in
+		'') choices="$(grep -oE -- '^ +(-[a-zA-Z], *)?--[a-z-]+' <<<"$help" | grep -oE -- '--[a-z-]+')" ;;
+		PID) choices=$(cd /proc && echo [0-9]*) ;;
+		TYPE) choices='string span value' ;;
+		*\{*\}) choices=${value#*\{} && choices=${choices//[,\}]/ } ;;
+		*) return ;; # file names
 		esac
+		[[ ! $value && $help == *' -- '* ]] && choices+=' --'
 	fi
 	mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // watch: markers as they are sent, in time order.
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -202,14 +201,6 @@ core::Fd exit_of(pid_t pid) {
   throw core::Error(errno, core::strf("there is no process %d; --pid takes no thread ids", pid));
 }
 
-// A process with many threads on a large machine needs thousands of descriptors.
-void raise_file_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void follow(Listeners& listeners, Printer& printer, const core::Fd& exit) {
   tools::Merger merger;
   const auto print = [&](const tools::Merger::Item& item) {
@@ -240,7 +231,8 @@ int watch(const WatchOptions& options) {
   Printer printer(options);
   std::optional<Child> child;
   if (!options.command.empty()) child.emplace(options.command);
-  raise_file_limit();
+  // A process with many threads on a large machine needs thousands of descriptors.
+  core::raise_file_limit();
   {
     const pid_t pid = child ? child->pid() : options.pid;
     const core::Fd exit = pid ? exit_of(pid) : core::Fd();

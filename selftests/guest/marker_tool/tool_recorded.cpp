@@ -58,11 +58,11 @@ void check_recording(const std::string& perf, const std::string& options) {
 }
 
 TEST_WITHIN(the_distributions_perf, 180) {
-  check_recording("/usr/bin/perf", "-R -e marker//");
+  check_recording(harness::stock_perf(), "-R -e marker//");
 }
 
 TEST_WITHIN(the_distributions_perf_compressed_into_a_pipe, 180) {
-  check_recording("/usr/bin/perf", "-R -e marker// -z -o - >perf.data");
+  check_recording(harness::stock_perf(), "-R -e marker// -z -o - >perf.data");
 }
 
 TEST_WITHIN(the_patched_perf, 180) {

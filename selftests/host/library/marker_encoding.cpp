@@ -15,6 +15,8 @@ TEST(version_1_has_these_bytes) {
   CHECK_EQ(stored(encode_span_begin(0x1122, "db")),
            "ffffff00 01001000000000002211000000000000646200");
   CHECK_EQ(stored(encode_span_end(0x1122)), "ffffff01 0100100000000000221100000000000000");
+  CHECK_EQ(stored(encode_span_enter(0x1122)), "ffffff03 0100100000000000221100000000000000");
+  CHECK_EQ(stored(encode_span_leave(0x1122)), "ffffff04 0100100000000000221100000000000000");
   CHECK_EQ(stored(encode_value("n", int64_t{-2})), "ffffff02 0101100000000000feffffffffffffff6e00");
   CHECK_EQ(stored(encode_value("n", uint64_t{3})), "ffffff02 010210000000000003000000000000006e00");
   CHECK_EQ(stored(encode_value("n", 1.5)), "ffffff02 0103100000000000000000000000f83f6e00");
@@ -62,6 +64,9 @@ TEST(with_no_listener_nothing_is_evaluated) {
   PERF_SPANF("%s", name());
   CHECK_EQ(PERF_SPAN_BEGIN(name()), 0);
   PERF_SPAN_END(*name());
+  PERF_SPAN_ENTER(*name());
+  PERF_SPAN_LEAVE(*name());
+  PERF_SPAN_INSIDE(*name());
   CHECK_EQ(perf_marker_string("direct"), 0);
   CHECK_EQ(perf_marker_send_to(-1, 0, "", 0), perf_marker_supported() ? -EBADF : -ENOSYS);
   CHECK_EQ(evaluated, 0);

@@ -1,69 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-// perf-marker's command line, its errors, its documents and its small parts.
+// perf-marker's command line, and the documents that describe it.
 #include <sstream>
 
-#include "../../tools/marker/durations.hpp"
-#include "../../tools/marker/lines.hpp"
 #include "core/event.hpp"
 #include "host/marker_tool/files.hpp"
 
 namespace {
 
 using namespace testdata;
-using perfrecord::core::read_file;
-using Texts = std::vector<std::string>;
-
-TEST(a_file_that_is_not_a_recording_is_refused_and_nothing_is_overwritten) {
-  save("just some text, and enough of it", "text");
-  save("", "empty");
-  save("2ELIFREP" + std::string(200, '\0'), "swapped");
-  save("precious", "out");
-  for (const std::string tool : {"report", "export -o out", "slice --span s -o out"}) {
-    const std::string command = "perf-marker " + tool + " -i ";
-    expect_error(command + "text", 1, "text is not a perf.data file");
-    expect_error(command + "empty", 1, "empty is empty");
-    expect_error(command + "swapped", 1, "other byte order");
-    expect_error(command + "missing", 1, "missing: No such file");
-    expect_error(command + ".", 1, "is a directory");
-    expect_error("yes | " + command + "-", 1, "standard input is not a perf.data file");
-  }
-  CHECK_EQ(read_file("out"), "precious");
-}
-
-TEST(output_errors_are_reported) {
-  Builder file;
-  file.span(1, 2, "s");
-  save(file.bytes());
-  expect_error("perf-marker export -o ./perf.data", 1, "is the input");
-  expect_error("perf-marker slice --span s -o perf.data", 1, "is the input");
-  expect_error("perf-marker slice --span t -o out", 1, "no complete span named 't'");
-  expect_error("perf-marker slice --from a --to b -o out", 1, "no line with 'a'");
-  expect_error("perf-marker export >/dev/full", 1, "No space left");
-  expect_error("perf-marker report >/dev/full", 1, "No space left");
-  CHECK_EQ(read_file("perf.data"), file.bytes());
-  CHECK_NE(access("out", F_OK), 0);
-}
-
-TEST(a_reader_that_leaves_early_ends_the_tool_quietly) {
-  require_perf();
-  Builder file;
-  for (uint64_t time = 1; time < 40000; time += 2) file.span(time, time + 1, "fills a pipe");
-  save(file.bytes());
-  const std::string pipeline = "{ /usr/bin/perf marker export; echo $? >&2; } | true";
-  CHECK_EQ(succeed("env --default-signal=PIPE sh", pipeline).err, "141\n");
-  CHECK_CONTAINS(succeed("env --ignore-signal=PIPE sh", pipeline).err, "Broken pipe\n1\n");
-}
-
-TEST(a_recording_without_markers_says_how_to_make_one) {
-  Builder file;
-  file.sample(1);
-  save(file.bytes());
-  CHECK_CONTAINS(succeed("perf-marker report").err, "record with -R -e marker//");
-}
 
 TEST(wrong_arguments_are_explained) {
   const std::pair<std::string, const char*> cases[] = {
-      {"", "Subcommands"},
+      {"", "doctor"},
       {"frobnicate", "frobnicate"},
       {"emit --type=-1 x", "'-1' is not a number"},
       {"emit --type 18446744073709551616 x", "is not a number"},
@@ -115,7 +63,7 @@ TEST(doctor_and_emit_agree_with_the_kernel) {
 
 TEST(the_man_page_and_the_completion_have_every_option) {
   const std::string folder = harness::source_path("tools/marker");
-  const std::string page = succeed("tr -d '\\\\' <" + folder + "/perf-marker.1").out;
+  const std::string page = succeed("cat " + folder + "/*.1 | tr -d '\\\\'").out;
   const auto offered = [&](const std::string& words, int position) {
     return succeed("bash -s", ". " + folder + "/perf-marker.bash; COMP_WORDS=(perf-marker " +
                                   words + "); COMP_CWORD=" + std::to_string(position) +
@@ -136,43 +84,10 @@ TEST(the_man_page_and_the_completion_have_every_option) {
     }
   }
   CHECK_LT(30, seen);
-}
-
-// What the splitter sends for `text`. However it arrives, that must be the same.
-Texts split(const std::string& text) {
-  static Texts sent;
-  const auto send = [](std::string_view line) { sent.emplace_back(line); };
-  marker_tool::LineSplitter::send_lines(send, text);
-  Texts expected = std::exchange(sent, {});
-  for (const size_t step : {size_t{1}, size_t{1000}, text.size()}) {
-    marker_tool::LineSplitter lines(send);
-    for (size_t at = 0; at < text.size(); at += step) lines.feed(text.substr(at, step));
-    lines.finish();
-    CHECK_EQ(std::exchange(sent, {}), expected);
-  }
-  return expected;
-}
-
-TEST(no_line_is_lost_whatever_its_ending_or_length) {
-  const std::string full(16384, 'x');
-  CHECK_EQ(split("a\r\n\nb\rc\nlast"), (Texts{"a", "", "b\rc", "last"}));
-  CHECK_EQ(split(full + "\n" + full + "\r\n" + full), (Texts{full, full, full}));
-  CHECK_EQ(split(full + "y\r\n"), (Texts{full, "y"}));
-  CHECK_EQ(split(full + full + "z"), (Texts{full, full, "z"}));
-  CHECK_EQ(split(full.substr(1) + "é!"), (Texts{full.substr(1), "é!"}));
-}
-
-TEST(percentiles_stay_close_once_exact_values_have_no_room) {
-  marker_tool::Durations durations;
-  size_t room = 400;
-  for (uint64_t i = 1; i <= 1000; ++i) durations.add(i * 10'007, room);
-  CHECK(!durations.exact());
-  for (const unsigned percent : {50, 99}) {
-    const uint64_t exact = percent * 10 * 10'007;
-    CHECK_LE(durations.percentile(percent), exact);
-    CHECK_LE(exact - exact / 250, durations.percentile(percent));
-  }
-  CHECK_EQ(durations.max(), 10'007'000);
+  CHECK_EQ(offered("report --scope p", 3), "process\n");
+  CHECK_EQ(offered("watch -t sp", 3), "span\n");
+  CHECK_EQ(offered("report -i --", 3), "\n");
+  CHECK_EQ(offered("report --json --to", 3), "--to\n--top\n");
 }
 
 }  // namespace
