@@ -10,7 +10,13 @@ $(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/scaffolding.o \
 
 $(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
 $(eval $(call program,perf-bench-workload,bench/workload.cpp))
-PROGRAMS += $(B)/bin/perf-bench $(B)/bin/perf-bench-workload
+BENCH_PROGRAMS := $(B)/bin/perf-bench $(B)/bin/perf-bench-workload
+PROGRAMS += $(BENCH_PROGRAMS)
+
+# All that the benchmark's guest needs.
+.PHONY: bench-programs
+bench-programs: $(BENCH_PROGRAMS)
+	@:
 
 include scripts/libperf.mk
 $(B)/obj/bench/rows/counters.o: EXTRA_CPPFLAGS += $(LIBPERF_CPPFLAGS)
@@ -25,7 +31,7 @@ $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/com
 HOST_PROGRAMS += $(B)/bin/perf-bench-report
 
 # $(call bench-results,TARGET) is where a target's results go, less the extension.
-bench-results = build/results/$1-$(BASE)-$(ARCH)$(if $(filter-out release,$(FLAVOR)),-$(FLAVOR))
+bench-results = build/results/$1-$(or $(KVER),$(BASE))-$(ARCH)$(if $(filter-out release,$(FLAVOR)),-$(FLAVOR))
 bench-run = ARCH=$(ARCH) FOREIGN=$(FOREIGN) BIN=$(B)/bin REPORT=$(BENCH_REPORT) \
 	SECOND_ARCH=$(if $(filter no,$(ARM64)),,$(filter-out $(ARCH),arm64)) \
 	RESULTS=$(call bench-results,$@) bench/run

@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
-.PHONY: tree patches apply check-exports check-series series-diff carry coverage
+.PHONY: tree patches apply check-apply check-exports check-series series-diff carry coverage
 tree: ## print the path of a git tree with the series as commits
 	@scripts/deps base && kernel/tree
 patches: ## export that tree's commits to patches/, kernel/src/ and uapi/
 	@kernel/export
 apply: ## put the series on your own tree: make apply KSRC=DIR
 	@kernel/apply
+check-apply: ## apply the series to upstream's oldest and newest tarball, and to Debian's tree
+	@scripts/deps base && kernel/check-apply
 check-exports: ## check that the exported files match the series
 	@kernel/export --check
 check-series: ## compile each patch and option alone; run checkpatch, sparse, W=1, kernel-doc
 	@kernel/check-series $(CHECKS)
-series-diff: ## show what differs between the 6.12 and 7.3 series
+series-diff: ## show what differs between the two series
 	@kernel/series-diff
 carry: ## take fixup commits, or a whole series, from base FROM= to BASE=
 	@kernel/carry $(FROM)

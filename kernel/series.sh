@@ -2,10 +2,20 @@
 # shellcheck shell=bash disable=SC2153
 # Turns patches into commits.
 
+# variants REPOSITORY COMMIT: the sed script that fits the series to that older point release.
+variants() {
+	local text script
+	[[ -e $PATCHES/variants.txt ]] || return 0
+	grep -v '^#' "$PATCHES/variants.txt" | while IFS=$'\t' read -r text script; do
+		git -C "$1" grep -qF "$text" "$2" -- kernel/events/core.c || echo "$script"
+	done
+}
+
 # commit_patches REPOSITORY PARENT PATCH...: prints the last commit. Unlike git am it leaves
 # the work tree alone, so a failure changes nothing and no unchanged file is rebuilt.
 commit_patches() (
-	local head=$2 patch key value subject scratch
+	local head=$2 patch key value subject scratch variant
+	variant=$(variants "$1" "$2")
 	cd "$1" || exit
 	shift 2
 	scratch=$(mktemp -d)
@@ -21,7 +31,7 @@ commit_patches() (
 			Subject:) subject=$value ;;
 			esac
 		done < <(git mailinfo "$scratch/body" "$scratch/diff" <"$patch")
-		git apply --cached "$scratch/diff" || die "${patch##*/} does not apply; nothing was changed"
+		sed -e "$variant" "$scratch/diff" | git apply --cached || die "${patch##*/} does not apply; nothing was changed"
 		if ! git config user.email >/dev/null; then
 			export GIT_COMMITTER_NAME=$GIT_AUTHOR_NAME GIT_COMMITTER_EMAIL=$GIT_AUTHOR_EMAIL
 		fi
@@ -49,7 +59,7 @@ $(grep -E '^(CONFLICT|error)' .git/report)"
 	git -C "$TREE" reset -q --keep FETCH_HEAD
 )
 
-series_hash() { cat "$PATCHES"/*.patch | sha256sum | cut -c 1-32; }
+series_hash() { cat "$PATCHES"/*.patch "$PATCHES"/variants.tx[t] | sha256sum | cut -c 1-32; }
 
 # The commit under the series in $TREE. A user's tree has no tag, so look for the first patch.
 base_commit() {

@@ -24,7 +24,7 @@ add_folder() {
 add_monitor() {
 	mkfifo "$job"/{request,monitor}.{in,out}
 	add_port request "pipe,path=$job/request"
-	qemu+=(-chardev "pipe,id=monitor,path=$job/monitor" -mon monitor)
+	qemu+=(-chardev "pipe,id=monitor,path=$job/monitor" -monitor chardev:monitor)
 	spawn grep -a --line-buffered -xE 'mce( -b)?( (0x[0-9a-fA-F]+|[0-9]+)){6}' \
 		<>"$job/request.out" 1<>"$job/monitor.in"
 	spawn cat <>"$job/monitor.out" >/dev/null
@@ -68,7 +68,7 @@ boot() {
 	local accelerator=$1 pid copiers start=$SECONDS
 	shift
 	machine "$accelerator"
-	say "qemu/run: Linux $BASE $ARCH $FLAVOR${stock:+ stock}, $cpus CPU(s), $accelerator${icount:+ with icount}"
+	say "qemu/run: $([[ ${KERNELS:-} ]] && echo "$kernel" || describe_source), $ARCH $FLAVOR${stock:+ stock}, $cpus CPU(s), $accelerator${icount:+ with icount}"
 	rm -f "$job"/*.{in,out}
 	truncate -s 0 "$job"/{log,out,err}
 	case $accelerator$icount in

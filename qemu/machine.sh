@@ -33,6 +33,7 @@ kvm_usable() {
 }
 
 # Builds whatever is stale. Sets kernel and initramfs; the arguments go to kernel/build.
+# Of our programs it builds the make targets in $targets, or all.
 prepare() {
 	local programs=$1
 	shift
@@ -40,6 +41,6 @@ prepare() {
 	[[ $ARCH == "$HOST_ARCH" ]] || "$ROOT/qemu/sysroot" || return
 	kernel=$("$ROOT/kernel/build" "$@") || return
 	mkdir -p "$ROOT/build"
-	flock "$ROOT/build/$ARCH.lock" make --no-print-directory -C "$ROOT" -j "$JOBS" programs >&2 || return
+	flock "$ROOT/build/$ARCH.lock" make --no-print-directory -C "$ROOT" -j "$JOBS" "${targets[@]:-programs}" >&2 || return
 	initramfs=$("$ROOT/qemu/initramfs" ${programs:+--programs})
 }

@@ -6,9 +6,10 @@ shopt -s inherit_errexit nullglob
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
 ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
+DEFAULT_BASE=6.12
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/perf-markers
 HOST_ARCH=${HOSTTYPE/aarch64/arm64}
-: "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${JOBS:=$(nproc)}"
+: "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${KVER:=}" "${JOBS:=$(nproc)}"
 TRIPLET=${ARCH/arm64/aarch64}-linux-gnu
 
 say() { printf '%s\n' "$*" >&2; }
@@ -51,13 +52,24 @@ tree_version() {
 	awk '$1 == "VERSION" { v = $3 } $1 == "PATCHLEVEL" { print v "." $3; exit }' "$1/Makefile"
 }
 
+# For example "Linux 7.3.8 (upstream's tarball, from kernel.org)".
+describe_source() {
+	local origin=$KSRC
+	[[ ! -s $WORK/origin || $TREE == "$KSRC" ]] || origin=$(<"$WORK/origin")
+	echo "Linux $BASE$(sed -nE 's/^SUBLEVEL = ([1-9])/.\1/p' "$TREE/Makefile")${origin:+ ($origin)}"
+}
+
 if [[ $KSRC ]]; then
 	[[ -f $KSRC/Kbuild && -f $KSRC/Makefile ]] || die "KSRC=$KSRC is not a Linux source tree"
 	KSRC=$(cd "$KSRC" && pwd -P)
 	BASE=$(tree_version "$KSRC")
 	WORK=$CACHE/$BASE-$(cksum <<<"$KSRC" | cut -d ' ' -f 1)
+elif [[ $KVER ]]; then
+	[[ $KVER =~ ^([0-9]+\.[0-9]+)\.[0-9]+$ ]] || die "KVER takes a point release such as 6.12.107, not $KVER"
+	BASE=${BASH_REMATCH[1]}
+	WORK=$CACHE/$KVER
 else
-	WORK=$CACHE/${BASE:=6.12}
+	WORK=$CACHE/${BASE:=$DEFAULT_BASE}
 fi
 [[ -f $ROOT/kernel/bases/$BASE ]] ||
 	die "there is no series for Linux $BASE; the bases are: $(cd "$ROOT/kernel/bases" && echo *)"

@@ -22,7 +22,7 @@ lint-patches: lint-deps $(KTREE)/Makefile
 lint-tidy: $(addprefix tidy/,$(FILES))
 
 # TIDY_FLAGS is for what only some files need: include paths and definitions.
+source_flags = $(if $(filter %.c,$*),-std=gnu11,-std=c++20) $(ALL_CPPFLAGS) -Iselftests \
+	-isystem $(KTREE)/tools/testing/selftests $(TIDY_FLAGS)
 tidy/%: lint-deps $(KTREE)/Makefile
-	@clang-tidy --quiet $* -- $(if $(filter %.c,$*),-std=gnu11,-std=c++20) $(ALL_CPPFLAGS) \
-		-Iselftests -isystem $(KTREE)/tools/testing/selftests $(TIDY_FLAGS) 2>&1 | \
-		{ ! grep -v ' warnings\? generated\.$$'; }
+	@clang-tidy --quiet $* -- $(source_flags) 2>&1 | { ! grep -v ' warnings\? generated\.$$'; }

@@ -2,6 +2,7 @@
 // The scripts that get, patch and export a kernel tree, on a miniature tree and series.
 #include <filesystem>
 
+#include "common/stock_perf.hpp"
 #include "harness/harness.hpp"
 
 using harness::Output;
@@ -25,7 +26,7 @@ void refused(const std::string& command, std::string_view reason) {
 // Leaves a git tree in linux/, a mirror that has its tarball, and a project with two patches.
 void set_up() {
   const std::string here = std::filesystem::current_path();
-  for (const char* name : {"KSRC", "KERNELS", "BASE", "ARCH", "FLAVOR"}) unsetenv(name);
+  for (const char* name : {"KSRC", "KVER", "KERNELS", "BASE", "ARCH", "FLAVOR"}) unsetenv(name);
   setenv("XDG_CACHE_HOME", (here + "/cache").c_str(), 1);
   setenv("GIT_CONFIG_GLOBAL", (here + "/gitconfig").c_str(), 1);
   setenv("SOURCE", "kernel.org", 1);
@@ -34,9 +35,9 @@ void set_up() {
   write_file("gitconfig", "[user]\nname = Test\nemail = test@example.org\n");
   ok(R"sh(set -e
     mkdir -p project/patches/6.12 linux/kernel/events mirror/v6.x
-    cp -r "$PROJECT/kernel" "$PROJECT/packages.txt" project
+    cp -r "$PROJECT/kernel" "$PROJECT/scripts" project
     cd linux
-    printf 'VERSION = 6\nPATCHLEVEL = 12\nkernelversion:\n\t@echo 6.12.10\n' >Makefile
+    printf 'VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 10\nkernelversion:\n\t@echo 6.12.10\n' >Makefile
     touch Kbuild
     echo core >kernel/events/core.c
     tar -C .. -cJf ../mirror/v6.x/linux-6.12.10.tar.xz linux
@@ -177,19 +178,72 @@ TEST(an_unknown_version_is_refused) {
   refused("KSRC=mirror project/kernel/apply", "not a Linux source tree");
 }
 
-TEST(missing_packages_are_listed_when_they_may_not_be_installed) {
+TEST(the_output_says_which_source_was_used) {
   set_up();
-  ok("echo extra no-such-package >>project/scripts/packages.txt && echo ID=debian >debian && "
-     "echo no-such-package no-such-command >>project/scripts/probes.txt");
-  refused("OS_RELEASE=debian NO_INSTALL=1 project/scripts/deps extra", "recommends no-such-package");
-  refused("OS_RELEASE=/dev/null project/scripts/deps extra", "no-such-command");
+  CHECK_CONTAINS(shell("project/kernel/tree").err,
+                 "got Linux 6.12.10 (upstream's tarball, from kernel.org)");
 }
 
-TEST(no_hunk_depends_on_debians_own_lines) {
-  const Output got = shell("cd '" + harness::source_path("patches") +
-                           "' && grep -E 'perf_paranoid_any|PERF_EVENTS_RESTRICT' */*.patch");
-  CHECK_EQ(got.out, "");
-  CHECK_EQ(got.status, 1);
+TEST(kver_picks_a_point_release_and_keeps_it_apart) {
+  set_up();
+  ok("cd mirror/v6.x && cp linux-6.12.10.tar.xz linux-6.12.9.tar.xz && "
+     "echo bad >linux-6.12.10.tar.xz && sha256sum linux-* >sha256sums.asc");
+  CHECK_CONTAINS(ok("KVER=6.12.9 project/kernel/tree"), "/6.12.9/linux");
+  refused("KVER=6.12.1 project/kernel/tree", "has no Linux 6.12.1");
+  refused("KVER=6.12 project/kernel/tree", "KVER takes a point release");
+}
+
+TEST(an_older_release_gets_the_variants_and_cannot_export_them) {
+  set_up();
+  write_file("project/patches/6.12/variants.txt",
+             "# comment\ncore\ts/^+marker/+unwanted/\nnew_helper()\ts/^+hook/+old hook/\n");
+  ok("cp -r linux plain && rm -rf plain/.git");
+  for (const std::string tree : {"linux", "plain"}) {
+    ok("KSRC=" + tree + " project/kernel/apply");
+    CHECK_EQ(ok("cat " + tree + "/kernel/events/*"), "core\nold hook\nmarker\n");
+  }
+  refused("project/kernel/export", "has variants of some patches");
+}
+
+TEST(the_apply_check_fails_on_a_hunk_that_upstream_lacks) {
+  set_up();
+  ok("echo ID=other >os-release");
+  setenv("OS_RELEASE", "os-release", 1);
+  const Output got = shell("project/kernel/check-apply");
+  CHECK_EQ(got.status, 0);
+  CHECK_CONTAINS(got.out, "git am takes patches/6.12 on Linux 6.12.10");
+  CHECK_CONTAINS(got.err, "not checked: debian");
+  ok("sed -i 's/^ core/ a line of a distribution/' project/patches/6.12/0002-*");
+  refused("project/kernel/check-apply", "git am fails on upstream's tarball");
+}
+
+TEST(each_distribution_is_given_its_own_command) {
+  set_up();
+  ok("echo extra no-such-command deb-name ubuntu-name rpm-name = >>project/scripts/packages.txt");
+  for (const auto& [release, cure] : {std::pair{"ID=debian", "--no-install-recommends deb-name"},
+                                      {"ID=ubuntu\nID_LIKE=debian", "recommends ubuntu-name"},
+                                      {"ID=linuxmint\nID_LIKE=\"ubuntu debian\"", "ubuntu-name"},
+                                      {"ID=fedora", "sudo dnf install rpm-name"},
+                                      {"ID=\"centos\"\nID_LIKE=\"rhel fedora\"", "dnf install"},
+                                      {"ID=arch", "sudo pacman -S --needed deb-name"},
+                                      {"ID=gentoo", "missing:\n  no-such-command"}}) {
+    write_file("os-release", std::string(release) + "\n");
+    refused("OS_RELEASE=os-release NO_INSTALL=1 project/scripts/deps extra", cure);
+  }
+}
+
+TEST(another_distribution_is_not_told_to_install_what_it_has) {
+  set_up();
+  ok("OS_RELEASE=/dev/null project/scripts/deps base");
+}
+
+TEST(ubuntus_perf_is_found_behind_its_wrapper) {
+  ok("mkdir -p usr/bin usr/lib/linux-tools/6.8.0-1-generic && echo '#!/bin/bash' >usr/bin/perf");
+  CHECK_EQ(tools::find_stock_perf("."), "");
+  ok("cp /bin/sh usr/lib/linux-tools/6.8.0-1-generic/perf");
+  CHECK_EQ(tools::find_stock_perf("."), "./usr/lib/linux-tools/6.8.0-1-generic/perf");
+  ok("cp /bin/sh usr/bin/perf");
+  CHECK_EQ(tools::find_stock_perf("."), "./usr/bin/perf");
 }
 
 TEST(the_uapi_header_compiles_as_c99_and_cxx_with_stock_and_patched_headers) {

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0
+# Checks that nothing depends on this host's distribution by accident.
+.PHONY: check-compilers test-new-qemu test-bare
+
+check-compilers: $(KTREE)/Makefile ## compile all our code with the newest gcc and clang to be had
+	@scripts/deps base lttng
+	@set -e; for family in gcc clang; do \
+		compiler=$$(scripts/newest $$family); $$compiler --version | head -n 1; \
+		$(MAKE) -k -j $(JOBS) -O COMPILER="$$compiler" $(addprefix compiles/,$(FILES)); \
+	done
+
+compiles/%:
+	@$(COMPILER) $(source_flags) -Wall -Wextra -Werror -fsyntax-only $*
+
+test-new-qemu: ## boot under the QEMU of Debian's backports, with another busybox
+	@scripts/deps base $(ARCH)
+	@set -e; folder=$$(scripts/newest qemu); export PATH=$$folder:$$PATH; \
+		qemu-system-$(subst arm64,aarch64,$(ARCH)) --version | head -n 1; \
+		selftests/run marker_payload. persist_boot.
+
+SUITE ?= trixie
+test-bare: ## run make bench and make test in a new, minimal Debian 13, as root; SUITE= names another
+	@set -f; selftests/bare-host $(SUITE) $(foreach name,KVER ARM64 JOBS WERROR T,$(if $(filter command line,$(origin $(name))),'$(name)=$($(name))'))
