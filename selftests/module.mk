@@ -3,7 +3,8 @@
 HARNESS_SOURCES := $(wildcard selftests/harness/*.cpp)
 # What the other programs on this harness link: the 32-bit tests, the stress test and the fuzzer.
 FIXTURE_SOURCES := $(HARNESS_SOURCES) \
-	$(addprefix selftests/support/,campaign.cpp leftovers.cpp listener.cpp routes.cpp system.cpp)
+	$(addprefix selftests/support/,campaign.cpp leftovers.cpp listener.cpp routes.cpp stalled.cpp system.cpp \
+	tracers.cpp)
 SELFTEST_SOURCES := $(HARNESS_SOURCES) $(wildcard selftests/support/*.cpp selftests/guest/*.cpp selftests/guest/*/*.cpp)
 # Sanitizers are for the library and the tools, not for the kernel's tests.
 ifdef SANITIZE
@@ -38,7 +39,7 @@ install-selftests: programs ## copy the selftests and what they run to INSTALL_P
 # The marker tests again, as a static 32-bit program.
 B32 := build/i386
 URING32 := $(CACHE)/sysroot/i386/usr/lib/i386-linux-gnu/liburing.a
-CXX32 ?= g++-12 -m32
+CXX32 ?= g++ -m32
 OBJECTS32 := $(patsubst %.cpp,$(B32)/obj/%.o,$(FIXTURE_SOURCES) \
 	$(wildcard lib/core/*.cpp selftests/guest/markers/marker_*.cpp))
 

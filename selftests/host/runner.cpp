@@ -46,6 +46,32 @@ TEST_WITHIN(only_a_shared_folder_is_written_on_the_host, kBoot) {
   CHECK_EQ(read_file("seen"), "from the host\n");
 }
 
+TEST_WITHIN(perf_records_into_a_shared_folder_with_build_ids, kBoot) {
+  const Output got = run("--share .", R"sh(
+      perf record -N -e cpu-clock:u -o shared.data -- perl -e '$i++ while $i < 2e6' &&
+      perf report --header-only -i shared.data >/dev/null && perf buildid-list -i shared.data)sh");
+  CHECK_EQ(got.status, 0);
+  CHECK_EQ(got.err.find("failed to mmap"), std::string::npos);
+  CHECK_CONTAINS(got.out, "/perl");
+}
+
+// Here, since each needs a command line of its own.
+TEST_WITHIN(the_persistent_limit_can_be_raised_in_time_for_boot_definitions, kBoot) {
+  const std::string define = "--append perf_persistent=big=marker,pages=16384";
+  const std::string list = " -- cat /sys/kernel/tracing/persistent_events";
+  CHECK_EQ(run(define + list).out, "");
+  CHECK_EQ(run(define + " --append sysctl.kernel.perf_event_persistent_kb=200000" + list).out,
+           "big=marker,pages=16384\n");
+}
+
+TEST_WITHIN(the_persistent_limit_grows_with_the_possible_cpus, kBoot) {
+  const Output got = run("--cpus 64 --append maxcpus=1", R"sh(
+      cd /sys/kernel/tracing
+      for n in {1..17}; do echo n$n=marker >>persistent_events; done 2>/dev/null
+      wc -l <persistent_events)sh");
+  CHECK_EQ(got.out, "16\n");
+}
+
 TEST_WITHIN(cpus_run_in_parallel_unless_they_take_turns, kBoot) {
   // Notes QEMU's arguments on their way to the real one.
   write_file("spy", R"sh(#!/bin/sh

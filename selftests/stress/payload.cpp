@@ -49,6 +49,9 @@ const char* Checker::check(const perf_event_attr& attr, Record record) {
       marker->padding.find_first_not_of('\0') != std::string_view::npos) {
     return "a torn marker";
   }
+  if (sample->callchain.size() && sample->callchain[0] != PERF_CONTEXT_USER) {
+    return "somebody else's call chain";
+  }
   if (stamp.pid != sample->pid || stamp.tid != sample->tid) return "the wrong sender";
   if (stamp.listener != kAnyListener && stamp.listener != sample->id) return "the wrong listener";
   uint64_t& next = next_[{sample->id, stamp.stream}];

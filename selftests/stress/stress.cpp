@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "support/leftovers.hpp"
+#include "support/tracers.hpp"
 #include "world.hpp"
 
 namespace stress {
@@ -83,7 +84,9 @@ void open_lasting(std::list<Lasting>& all, const Cgroup& cgroup) {
   for (int cpu = 0; cpu < kCpus; ++cpu) {
     const Scope family = Scope::of_task(0, cpu);
     all.emplace_back(Event(inherited, family), cpu, 256, true).add_timer(family);
-    all.emplace_back(Event(general, family), cpu, 8);  // small, so that it is often full
+    // Small, so that it is often full. On one CPU, the tracers fire in the middle of its records.
+    const Lasting& chained = all.emplace_back(Event(general, family), cpu, 8);
+    if (cpu == 1) chained.event.control(PERF_EVENT_IOC_SET_BPF, bpf_faulting().get());
     const Scope wide = cpu % 2 ? Scope::of_cgroup(cgroup.fd(), cpu) : Scope::of_cpu(cpu);
     all.emplace_back(Event(common_attr(), wide), cpu, 16).add_timer(wide);
     const std::string path = strf("/sys/kernel/tracing/persistent/lasting/cpu%d", cpu);
@@ -170,6 +173,7 @@ void settle_accounts(std::list<Lasting>& all) {
 
 void run(uint64_t seconds, uint64_t markers) {
   const Cgroup cgroup;
+  const Tracers tracers;
   std::list<Lasting> all;
   open_lasting(all, cgroup);
 

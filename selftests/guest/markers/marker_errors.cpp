@@ -43,6 +43,14 @@ TEST(unknown_target_bits_are_invalid_whoever_listens) {
   CHECK_EQ(listener.count().value, 0);
 }
 
+// As RISC-V, MIPS and LoongArch pass PERF_MARKER_TO_FD | fd.
+TEST(a_sign_extended_target_names_its_descriptor) {
+  Listener listener;
+  const unsigned long target = static_cast<long>(static_cast<int32_t>(to_fd(listener.fd())));
+  CHECK_EQ(send_prctl(0, "extended", target), 0);
+  CHECK_EQ(listener.texts(), Texts{"extended"});
+}
+
 TEST(a_size_is_not_cut_to_fewer_bits) {
   Listener listener;
   for (const unsigned long target : {kToAll, to_fd(listener.fd())}) {

@@ -1,26 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 // Payloads that are not simply there to be read.
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <sys/mman.h>
 #include <sys/swap.h>
-#include <sys/syscall.h>
 
 #include <thread>
 
 #include "support/routes.hpp"
+#include "support/stalled.hpp"
 #include "support/system.hpp"
 
 using namespace support;
 
 namespace {
-
-char* map_pages(size_t pages) {
-  void* const map = mmap(nullptr, pages * page_size(), PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  CHECK(map != MAP_FAILED);
-  return static_cast<char*>(map);
-}
 
 bool swapped_out(const char* page) {
   uint64_t entry = 0;
@@ -115,20 +107,10 @@ TEST(swapped_out_pages_are_fine) {
 
 // A sender can stall in its page fault for ever, so it must hold no lock and no room in the ring.
 ROUTE_TEST(a_stalled_sender_holds_nobody_up, kEveryRoute) {
-  require_root();
-  const Fd faults(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC)));
-  harness::require(static_cast<bool>(faults), "this test needs CONFIG_USERFAULTFD");
-  uffdio_api api{UFFD_API, 0, 0};
-  CHECK_EQ(ioctl(faults.get(), UFFDIO_API, &api), 0);
-  char* const late = map_pages(1);
-  const uffdio_range range{reinterpret_cast<uintptr_t>(late), page_size()};
-  uffdio_register missing{range, UFFDIO_REGISTER_MODE_MISSING, 0};
-  CHECK_EQ(ioctl(faults.get(), UFFDIO_REGISTER, &missing), 0);
-
+  const StalledPage late;
   Listener listener(inherited_attr(), Scope::of_task(0, pin_to()));
-  std::thread sender([&] { route.say(listener, {late, 4}); });
-  uffd_msg fault;
-  CHECK_EQ(read(faults.get(), &fault, sizeof fault), sizeof fault);
+  std::thread sender([&] { route.say(listener, {late.address(), 4}); });
+  late.await_fault();
 
   listener.disable();
   listener.enable();
@@ -136,10 +118,7 @@ ROUTE_TEST(a_stalled_sender_holds_nobody_up, kEveryRoute) {
   route.say(listener, "meanwhile");
   CHECK_EQ(listener.texts(), Texts{"meanwhile"});
 
-  char* const source = map_pages(1);
-  memcpy(source, "late", 5);
-  uffdio_copy copy{range.start, reinterpret_cast<uintptr_t>(source), range.len, 0, 0};
-  CHECK_EQ(ioctl(faults.get(), UFFDIO_COPY, &copy), 0);
+  late.release("late");
   sender.join();
   CHECK_EQ(listener.texts(), Texts{"late"});
 }

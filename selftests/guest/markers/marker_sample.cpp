@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 // The rest of the sample: ids, clock, call chain and stack, and what an overflow can set off.
 #include <fcntl.h>
-#include <linux/bpf.h>
-#include <sys/syscall.h>
 
 #include <atomic>
 #include <csignal>
 
 #include "support/routes.hpp"
 #include "support/system.hpp"
+#include "support/tracers.hpp"
 
 using namespace support;
 
@@ -60,20 +59,6 @@ void compare_paths(const Route& route, uint64_t fields, const std::vector<size_t
   if (depth) return nested(depth - 1, body);
   body();
   return reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-}
-
-Fd bpf_program_returning(int verdict) {
-  const bpf_insn code[] = {{BPF_ALU64 | BPF_MOV | BPF_K, 0, 0, 0, verdict},
-                           {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
-  bpf_attr attr;
-  memset(&attr, 0, sizeof attr);
-  attr.prog_type = BPF_PROG_TYPE_PERF_EVENT;
-  attr.insn_cnt = std::size(code);
-  attr.insns = reinterpret_cast<uintptr_t>(code);
-  attr.license = reinterpret_cast<uintptr_t>("GPL");
-  Fd program(static_cast<int>(syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof attr)));
-  harness::require(static_cast<bool>(program), "this test needs root and CONFIG_BPF_EVENTS");
-  return program;
 }
 
 std::atomic<int> signals;
@@ -227,7 +212,7 @@ ROUTE_TEST(a_record_above_the_largest_is_lost, kWithFrames) {
 ROUTE_TEST(a_bpf_program_filters_covered_senders, kEveryRoute) {
   for (const int verdict : {0, 1}) {
     Listener listener;
-    listener.control(PERF_EVENT_IOC_SET_BPF, bpf_program_returning(verdict).get());
+    listener.control(PERF_EVENT_IOC_SET_BPF, bpf_returning(verdict).get());
     route.say(listener, "covered");
     CHECK_EQ(listener.take().size(), verdict);
     in_thread([&] { route.say(listener, "uncovered"); });

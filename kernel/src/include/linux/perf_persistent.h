@@ -11,6 +11,9 @@ struct seq_file;
 /* The most events that one persistent ring holds. */
 #define PERF_PERSISTENT_MAX_EVENTS	32
 
+/* The data pages in a ring whose definition does not say. */
+#define PERF_PERSISTENT_DEFAULT_PAGES	16
+
 /* Stands for "marker" among tracepoint ids, none of which is 0. */
 #define PERF_PERSISTENT_MARKER		0
 

@@ -8,22 +8,66 @@
 #include <linux/device.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
+#include <linux/sysctl.h>
 
 #include "marker.h"
 
 DEFINE_PER_CPU(struct hlist_head, marker_listeners);
 
-/* The first word is 1 while a listener exists. Anybody may map the page. */
+size_t marker_size_limit __read_mostly = PERF_MARKER_MAX_SIZE + 1;
+
+/* The first word is 1 while a marker may be heard. Anybody may map the page. */
 static u32 listening[PAGE_SIZE / sizeof(u32)] __page_aligned_bss;
 static unsigned long nr_listeners;
-static DEFINE_MUTEX(listening_lock);	/* protects both */
+static DEFINE_MUTEX(listening_lock);	/* serializes changes to all three */
+
+static void update_listening(void)
+{
+	WRITE_ONCE(listening[0], nr_listeners && marker_size_limit);
+}
 
 static void count_listener(int change)
 {
 	guard(mutex)(&listening_lock);
 	nr_listeners += change;
-	WRITE_ONCE(listening[0], !!nr_listeners);
+	update_listening();
 }
+
+static int markers_sysctl_handler(const struct ctl_table *table, int write,
+				  void *buffer, size_t *lenp, loff_t *ppos)
+{
+	struct ctl_table copy = *table;
+	int on, ret;
+
+	guard(mutex)(&listening_lock);
+	on = !!marker_size_limit;
+	copy.data = &on;
+	ret = proc_dointvec_minmax(&copy, write, buffer, lenp, ppos);
+	if (ret || !write)
+		return ret;
+
+	WRITE_ONCE(marker_size_limit, on ? PERF_MARKER_MAX_SIZE + 1 : 0);
+	update_listening();
+	return 0;
+}
+
+static struct ctl_table marker_sysctls[] = {
+	{
+		.procname	= "perf_event_markers",
+		.maxlen		= sizeof(int),
+		.mode		= 0644,
+		.proc_handler	= markers_sysctl_handler,
+		.extra1		= SYSCTL_ZERO,
+		.extra2		= SYSCTL_ONE,
+	},
+};
+
+static int __init marker_sysctl_init(void)
+{
+	register_sysctl_init("kernel", marker_sysctls);
+	return 0;
+}
+core_initcall(marker_sysctl_init);
 
 static int listening_mmap(struct file *file, struct kobject *kobj,
 			  struct bin_attribute *attr,

@@ -53,6 +53,9 @@ struct marker {
  */
 DECLARE_PER_CPU(struct hlist_head, marker_listeners);
 
+/* Payloads must be smaller than this. It is 0 while markers are turned off. */
+extern size_t marker_size_limit;
+
 extern struct pmu perf_marker_pmu;
 
 static inline bool is_marker_event(const struct perf_event *event)

@@ -227,17 +227,48 @@ int marker_record_for(struct perf_event *event, struct marker *marker,
 	return marker_output(event, &sample, NULL);
 }
 
+/*
+ * A call chain lives in a per-CPU buffer until the record is written. Whatever
+ * traces us meanwhile must not put its own there: the record would change size
+ * and hold kernel addresses.
+ *
+ * The recursion context keeps perf's events out, as for any software event.
+ * BPF programs run without one, so the buffer itself is held against those.
+ */
+static void marker_overflow_alone(struct perf_event *event,
+				  struct perf_sample_data *data,
+				  struct pt_regs *regs)
+{
+	int rctx = perf_swevent_get_recursion_context();
+	int chain_rctx;
+	bool held = false;
+
+	/* We come straight from a system call, so this is not nested. */
+	if (WARN_ON_ONCE(rctx < 0))
+		return;
+
+	if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
+		perf_sample_save_callchain(data, event, regs);
+		held = get_callchain_entry(&chain_rctx);
+	}
+
+	__perf_event_overflow(event, /* throttle= */ 0, data, regs);
+
+	if (held)
+		put_callchain_entry(chain_rctx);
+	perf_swevent_put_recursion_context(rctx);
+}
+
 /* Records a marker from current, which @event covers. */
 int marker_record(struct perf_event *event, struct marker *marker)
 {
 	struct marker_sample sample;
 
-	if (!marker_from_user())
+	if (!marker_from_user() || !is_sampling_event(event))
 		return marker_record_for(event, marker, current, 0);
 
 	guard(rcu)();
 	marker_sample_init(&sample, event, marker, current, marker_ip());
-	__perf_event_overflow(event, /* throttle= */ 0, &sample.data,
-			      task_pt_regs(current));
+	marker_overflow_alone(event, &sample.data, task_pt_regs(current));
 	return sample.ret;
 }

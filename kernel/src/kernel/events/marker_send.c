@@ -251,6 +251,18 @@ out:
 	return ret;
 }
 
+/* One comparison covers both the size and kernel.perf_event_markers. */
+static __always_inline bool marker_refused(size_t size)
+{
+	return unlikely(size >= READ_ONCE(marker_size_limit));
+}
+
+static int marker_refusal(size_t size)
+{
+	return READ_ONCE(marker_size_limit) && size > PERF_MARKER_MAX_SIZE ?
+	       -EMSGSIZE : -EPERM;
+}
+
 static noinline int marker_send_all(u64 type, size_t size, const void __user *data)
 {
 	return marker_send(NULL, type, size, data, NULL, false);
@@ -259,8 +271,8 @@ static noinline int marker_send_all(u64 type, size_t size, const void __user *da
 static noinline int marker_send_one(struct perf_event *event, u64 type, size_t size,
 				    const void __user *data, bool hide_ip)
 {
-	if (size > PERF_MARKER_MAX_SIZE)
-		return -EMSGSIZE;
+	if (marker_refused(size))
+		return marker_refusal(size);
 
 	return marker_send(event, type, size, data, NULL, hide_ip);
 }
@@ -285,10 +297,12 @@ static noinline int marker_send_fd(u64 type, size_t size, const void __user *dat
 {
 	struct perf_event *event;
 
-	if (!(target & PERF_MARKER_TO_FD) || target != (u32)target)
+	/* RISC-V, MIPS and LoongArch sign-extend even an unsigned int argument. */
+	if (!(target & PERF_MARKER_TO_FD) ||
+	    (target != (u32)target && target != (s32)target))
 		return -EINVAL;
 
-	CLASS(fd, f)(target & ~PERF_MARKER_TO_FD);
+	CLASS(fd, f)((u32)target & ~PERF_MARKER_TO_FD);
 	if (fd_empty(f))
 		return -EBADF;
 
@@ -314,8 +328,8 @@ long perf_marker_send(u64 type, size_t size, const void __user *data,
 {
 	if (target)
 		return marker_send_fd(type, size, data, target);
-	if (size > PERF_MARKER_MAX_SIZE)
-		return -EMSGSIZE;
+	if (marker_refused(size))
+		return marker_refusal(size);
 
 	/* A task's own listeners move with it, so migrating here is harmless. */
 	if (!this_cpu_read(marker_listeners.first))
@@ -402,8 +416,8 @@ ssize_t perf_marker_write_iter(struct kiocb *iocb, struct iov_iter *from)
 
 	if (IS_ERR(event))
 		return PTR_ERR(event);
-	if (count > PERF_MARKER_MAX_SIZE)
-		return -EMSGSIZE;
+	if (marker_refused(count))
+		return marker_refusal(count);
 
 	ret = marker_send(event, marker_write_type(event), count, NULL, from, true);
 	return ret ?: count;

@@ -20,12 +20,21 @@
 
 DEFINE_MUTEX(perf_persistent_lock);	/* see persistent.h */
 LIST_HEAD(perf_persistent_list);
+static struct rb_root persistent_names = RB_ROOT;
 
 static struct dentry *persistent_dir;
 
 /* Grows only under perf_persistent_lock, so a check there stays true. */
 static atomic_long_t charged_pages;
-static int sysctl_perf_event_persistent_kb = SZ_64K;
+static int sysctl_perf_event_persistent_kb = -1;
+
+/* Every definition takes a ring on each possible CPU, so this grows with them. */
+static int __init default_limit_kb(void)
+{
+	unsigned int ring_kb = (PERF_PERSISTENT_DEFAULT_PAGES + 1) * (PAGE_SIZE / SZ_1K);
+
+	return max(SZ_64K, 16 * ring_kb * num_possible_cpus());
+}
 
 static bool may_charge(unsigned long pages, unsigned int rings)
 {
@@ -87,12 +96,20 @@ static void ring_add_event(struct perf_persistent_ring *ring, struct perf_event 
 	smp_store_release(&event->persistent, ring);
 }
 
-static void ring_online(struct perf_persistent_ring *ring)
+static void ring_list_events(struct perf_persistent_ring *ring, struct list_head *events)
 {
 	unsigned int i;
 
 	for (i = 0; i < ring->nr_events; i++)
-		perf_event_install_detached(ring->events[i]);
+		list_add_tail(&ring->events[i]->migrate_entry, events);
+}
+
+static void ring_online(struct perf_persistent_ring *ring)
+{
+	LIST_HEAD(events);
+
+	ring_list_events(ring, &events);
+	perf_event_install_detached(&events, ring->cpu);
 }
 
 /*
@@ -133,13 +150,15 @@ static int persistent_cpu_online(unsigned int cpu)
 {
 	struct perf_persistent_ring *ring;
 	struct perf_persistent *pers;
+	LIST_HEAD(events);
 
 	list_for_each_entry(pers, &perf_persistent_list, entry) {
 		list_for_each_entry(ring, &pers->rings, entry) {
 			if (ring->cpu == cpu)
-				ring_online(ring);
+				ring_list_events(ring, &events);
 		}
 	}
+	perf_event_install_detached(&events, cpu);
 	return 0;
 }
 
@@ -154,15 +173,30 @@ bool perf_persistent_name_valid(const char *name)
 	       !name[len] && name[0] != '-';
 }
 
-static struct perf_persistent *persistent_find(const char *name)
+static int name_cmp(const void *name, const struct rb_node *node)
 {
-	struct perf_persistent *pers;
+	return strcmp(name, rb_entry(node, struct perf_persistent, by_name)->name);
+}
 
-	list_for_each_entry(pers, &perf_persistent_list, entry) {
-		if (!strcmp(pers->name, name))
-			return pers;
-	}
-	return NULL;
+static bool name_less(struct rb_node *a, const struct rb_node *b)
+{
+	return name_cmp(rb_entry(a, struct perf_persistent, by_name)->name, b) < 0;
+}
+
+struct perf_persistent *perf_persistent_find(const char *name)
+{
+	lockdep_assert_held(&perf_persistent_lock);
+
+	return rb_entry_safe(rb_find(name, &persistent_names, name_cmp),
+			     struct perf_persistent, by_name);
+}
+
+static void persistent_publish(struct perf_persistent *pers)
+{
+	lockdep_assert_cpus_held();
+
+	list_add_tail(&pers->entry, &perf_persistent_list);
+	rb_add(&pers->by_name, &persistent_names, name_less);
 }
 
 /* @pers is not on perf_persistent_list. */
@@ -275,7 +309,7 @@ int perf_persistent_create(const struct perf_persistent_def *def)
 	int cpu, ret;
 
 	guard(mutex)(&perf_persistent_lock);
-	if (persistent_find(def->name))
+	if (perf_persistent_find(def->name))
 		return -EEXIST;
 	if (!may_charge(def->pages, num_possible_cpus()))
 		return -ENOMEM;
@@ -295,7 +329,7 @@ int perf_persistent_create(const struct perf_persistent_def *def)
 	}
 
 	guard(cpus_read_lock)();
-	list_add_tail(&pers->entry, &perf_persistent_list);
+	persistent_publish(pers);
 	list_for_each_entry(ring, &pers->rings, entry)
 		ring_online(ring);
 	return 0;
@@ -315,10 +349,11 @@ int perf_persistent_remove(const char *name)
 	struct perf_persistent *pers;
 
 	guard(mutex)(&perf_persistent_lock);
-	pers = persistent_find(name);
+	pers = perf_persistent_find(name);
 	if (!pers)
 		return -ENOENT;
 
+	rb_erase(&pers->by_name, &persistent_names);
 	scoped_guard(cpus_read_lock)
 		list_del(&pers->entry);
 
@@ -394,10 +429,10 @@ static int adopt_event(struct perf_persistent *pers, struct perf_persistent_ring
 	if (!ring->nr_events++)
 		list_add_tail(&ring->entry, &pers->rings);
 	if (list_empty(&pers->entry))
-		list_add_tail(&pers->entry, &perf_persistent_list);
+		persistent_publish(pers);
 
 	/* An earlier hotplug may have left the event detached. */
-	perf_event_install_detached(event);
+	ring_online(ring);
 	return 0;
 }
 
@@ -454,7 +489,7 @@ static int adopt_as(const char *name, struct perf_event *event, struct perf_buff
 	if (event->persistent)
 		return -EEXIST;
 
-	pers = persistent_find(name) ?:
+	pers = perf_persistent_find(name) ?:
 	       persistent_alloc(name, data_page_nr(rb), PERF_PERSISTENT_IOCTL);
 	if (IS_ERR(pers))
 		return PTR_ERR(pers);
@@ -506,6 +541,13 @@ static struct ctl_table persistent_sysctls[] = {
 	},
 };
 
+/* Sysctls on the command line are set long after its persistent events. */
+static int __init persistent_kb_setup(char *value)
+{
+	return !kstrtoint(value, 0, &sysctl_perf_event_persistent_kb);
+}
+__setup("sysctl.kernel.perf_event_persistent_kb=", persistent_kb_setup);
+
 /**
  * perf_persistent_init - allow persistent events to be made
  * @dir: the tracefs directory in which they will appear
@@ -521,6 +563,8 @@ int __init perf_persistent_init(struct dentry *dir)
 	if (ret < 0)
 		return ret;
 
+	if (sysctl_perf_event_persistent_kb < 0)
+		sysctl_perf_event_persistent_kb = default_limit_kb();
 	register_sysctl_init("kernel", persistent_sysctls);
 	persistent_dir = dir;
 	return 0;

@@ -6,6 +6,7 @@
 #include <linux/perf_event.h>
 #include <linux/perf_persistent.h>
 #include <linux/poll.h>
+#include <linux/rbtree.h>
 
 #ifdef CONFIG_PERF_PERSISTENT
 
@@ -35,6 +36,7 @@ enum perf_persistent_origin {
 /* A name and its rings. It is freed as soon as it is removed. */
 struct perf_persistent {
 	struct list_head		entry;
+	struct rb_node			by_name;
 	struct list_head		rings;
 	char				name[sizeof_field(struct perf_event_persist, name)];
 	unsigned long			pages;
@@ -74,6 +76,7 @@ static inline bool perf_persistent_removed(struct perf_event *event)
 	return event->persistent && READ_ONCE(event->persistent->removed);
 }
 
+struct perf_persistent *perf_persistent_find(const char *name);
 long perf_persistent_ioctl(struct perf_event *event, unsigned int cmd);
 void perf_persistent_uncharge(struct perf_buffer *rb);
 void perf_persistent_ring_put(struct perf_persistent_ring *ring);
@@ -100,7 +103,7 @@ void perf_persistent_creator_release(struct perf_event *event);
 
 /* core.c */
 struct perf_event *perf_event_create_detached(struct perf_event_attr *attr, int cpu);
-void perf_event_install_detached(struct perf_event *event);
+void perf_event_install_detached(struct list_head *events, int cpu);
 void perf_mmap_attach(struct perf_event *event, struct perf_buffer *rb);
 int perf_mmap_pin(struct perf_event *event, struct perf_buffer *rb);
 

@@ -114,18 +114,17 @@ static const struct info_file {
 static int info_show(struct seq_file *m, void *v)
 {
 	const struct info_file *info = m->private;
-	struct dentry *dentry = file_dentry(m->file);
+	struct dentry *dir = file_dentry(m->file)->d_parent;
 	struct perf_persistent *pers;
 
 	/* The file may have been open since before its event was removed. */
 	guard(mutex)(&perf_persistent_lock);
-	list_for_each_entry(pers, &perf_persistent_list, entry) {
-		if (pers->dir == dentry->d_parent) {
-			info->show(m, pers);
-			return 0;
-		}
-	}
-	return -ENODEV;
+	pers = perf_persistent_find(dir->d_name.name);
+	if (!pers || pers->dir != dir)
+		return -ENODEV;
+
+	info->show(m, pers);
+	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(info);
 

@@ -5,6 +5,10 @@
  * It has its own file operations rather than perf_fops. That is what keeps it
  * from being a group leader, an output target or a BPF target, any of which
  * would let a mere reader write to the ring.
+ *
+ * Nor does it copy to or from user memory under ctx->mutex, as the core's read()
+ * and PERF_EVENT_IOC_ID do. A reader can make a fault take for ever, and that
+ * mutex would stop everybody's perf_event_open() on the CPU, and hotplug.
  */
 
 #include <linux/capability.h>
@@ -12,6 +16,7 @@
 #include <linux/perf_event.h>
 #include <linux/security.h>
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "internal.h"
 #include "marker.h"
@@ -88,10 +93,35 @@ static int persistent_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+/* A persistent event has no siblings, so its group is itself. */
 static ssize_t persistent_read(struct file *file, char __user *buf, size_t count,
 			       loff_t *ppos)
 {
-	return perf_event_read_user(ring_of(file)->events[0], buf, count);
+	struct perf_event *event = ring_of(file)->events[0];
+	u64 format = event->attr.read_format;
+	u64 value, enabled, running, words[6];
+	int n = 0, ret = security_perf_event_read(event);
+
+	/* A pinned event that could not be scheduled reads as end of file. */
+	if (ret || READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR)
+		return ret;
+
+	value = perf_event_read_value(event, &enabled, &running);
+	words[n++] = format & PERF_FORMAT_GROUP ? 1 : value;
+	if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
+		words[n++] = enabled;
+	if (format & PERF_FORMAT_TOTAL_TIME_RUNNING)
+		words[n++] = running;
+	if (format & PERF_FORMAT_GROUP)
+		words[n++] = value;
+	if (format & PERF_FORMAT_ID)
+		words[n++] = event->id;
+	if (format & PERF_FORMAT_LOST)
+		words[n++] = atomic64_read(&event->lost_samples);
+
+	if (count < n * sizeof(u64))
+		return -ENOSPC;
+	return copy_to_user(buf, words, n * sizeof(u64)) ? -EFAULT : n * sizeof(u64);
 }
 
 static __poll_t ring_poll(struct perf_persistent_ring *ring, bool consumer,
@@ -216,6 +246,9 @@ static long persistent_ioctl(struct file *file, unsigned int cmd, unsigned long 
 		return -EPERM;
 
 	switch (cmd) {
+	case PERF_EVENT_IOC_ID:
+		return security_perf_event_write(event) ?:
+		       put_user(event->id, (u64 __user *)arg);
 	case PERF_EVENT_IOC_MARKER:
 	case PERF_EVENT_IOC_SET_MARKER_TYPE:
 	case PERF_EVENT_IOC_ENABLE_UEVENT:

@@ -16,8 +16,6 @@
 
 #include "trace.h"
 
-#define DEFAULT_PAGES	16
-
 struct parser {
 	const char			*line;
 	/* A copy of the line, which parsing cuts into pieces. */
@@ -139,7 +137,7 @@ static int run_definition(struct parser *p, char *rest)
 		return parse_error(p, ERR_BAD_NAME, name);
 
 	p->def.name = name;
-	p->def.pages = DEFAULT_PAGES;
+	p->def.pages = PERF_PERSISTENT_DEFAULT_PAGES;
 	while (events && !ret)
 		ret = parse_event(p, next_token(&events, "+"));
 	while (rest && !ret)
