@@ -102,7 +102,8 @@ void check_all_kinds(const Texts& texts) {
 std::string awkward_text() {
   std::string text;
   for (int byte = 0; byte < 256; ++byte) text += static_cast<char>(byte);
-  return text + "\"é\U0001F600\xe2\x82 \xc2\x9b\xed\xa0\x80" + std::string{'\xe2', '\x80', '\xae'};
+  return text + "\"é\U0001F600\xe2\x82 \xc2\x9b\xed\xa0\x80" + std::string{'\xe2', '\x80', '\xae'} +
+         "\xe2\x80\x8e\xe2\x80\x8f\xd8\x9c";
 }
 
 // Another recorder's file, made from a real ring.

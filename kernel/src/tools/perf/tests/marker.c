@@ -29,6 +29,8 @@ static const struct example {
 		"\\xc2\\x9b\\xc0\\xaf\\xe2\\x80\\xae\\xe2\\x82"),
 	EXAMPLE(1ULL << 63, "\0\377", "type=0x8000000000000000 data=00ff"),
 	EXAMPLE(0xffffff00, HEADER("\0", "\7") "load\0", "begin load #7"),
+	EXAMPLE(0xffffff04, HEADER("\0", "\7") "\0", "leave load #7"),
+	EXAMPLE(0xffffff03, HEADER("\0", "\7") "\0", "enter load #7"),
 	EXAMPLE(0xffffff01, HEADER("\0", "\7") "\0", "end load #7"),
 	EXAMPLE(0xffffff01, HEADER("\0", "\7") "\0", "end #7"),
 	EXAMPLE(0xffffff02, HEADER("\2", "\52") "depth\0", "value depth=42"),

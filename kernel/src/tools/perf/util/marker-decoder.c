@@ -11,7 +11,7 @@
 
 #include "../include/perf/perf_marker_decoder.h"
 #include "debug.h"
-#include "marker.h"
+#include "marker-decoder.h"
 
 struct decoder {
 	struct list_head node;

@@ -10,11 +10,13 @@
 #include <linux/kernel.h>
 #include <linux/list.h>
 
-#include "marker.h"
+#include "marker-span.h"
 
 #define MARKER_SPAN_BEGIN	0xffffff00
 #define MARKER_SPAN_END		0xffffff01
 #define MARKER_VALUE		0xffffff02
+#define MARKER_SPAN_ENTER	0xffffff03
+#define MARKER_SPAN_LEAVE	0xffffff04
 
 #define MARKER_VERSION		1
 
@@ -124,7 +126,7 @@ bool marker_spans__fprintf(const struct marker *marker, FILE *fp)
 	u32 offset;
 	u64 word;
 
-	if (marker->type < MARKER_SPAN_BEGIN || marker->type > MARKER_VALUE ||
+	if (marker->type < MARKER_SPAN_BEGIN || marker->type > MARKER_SPAN_LEAVE ||
 	    marker->size < sizeof(header))
 		return false;
 
@@ -148,9 +150,12 @@ bool marker_spans__fprintf(const struct marker *marker, FILE *fp)
 		fprintf_span("begin", name, word, fp);
 		span__begin(marker->pid, word, name);
 	} else {
+		bool ends = marker->type == MARKER_SPAN_END;
+
 		span = span__find(marker->pid, word);
-		fprintf_span("end", span ? span->name : "", word, fp);
-		if (span)
+		fprintf_span(ends ? "end" : marker->type == MARKER_SPAN_ENTER ? "enter" : "leave",
+			     span ? span->name : "", word, fp);
+		if (span && ends)
 			span__delete(span);
 	}
 	return true;
