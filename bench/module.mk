@@ -66,6 +66,6 @@ bench-breakdown: ## count one call's instructions by kernel function; ROW=listen
 	@scripts/deps base $(ARCH) gdb
 	@ARCH=$(ARCH) bench/breakdown '$(or $(ROW),listening/prctl)' $(RUN_FLAGS)
 
-bench-docs: ## refresh the figures in docs/ from the last make bench-full, or from FROM=FILE
+bench-docs: ## refresh the manual's and the cover letter's figures from the last make bench-full, or from FROM=FILE
 	@$(call bench-build)
 	@bench/refresh-docs $(BENCH_REPORT) '$(or $(FROM),$(call bench-results,bench-full).json)'

@@ -19,6 +19,7 @@ struct Arguments {
   std::vector<std::string> only;
   std::string arch;
   bool markdown = false;
+  bool no_times = false;
   double tolerance = 1;
 };
 
@@ -36,6 +37,9 @@ void print_tables(const std::vector<Table>& tables, bool markdown) {
 Results load_all(const Arguments& arguments) {
   Results results;
   for (const std::string& file : arguments.files) results.add(load(file));
+  if (arguments.no_times) {
+    std::erase_if(results.runs, [](const Run& run) { return run.about("accelerator") == "tcg"; });
+  }
   if (arguments.arch.empty()) return results;
   std::erase_if(results.runs, [&](const Run& run) { return run.about("arch") != arguments.arch; });
   if (results.runs.empty()) {
@@ -112,6 +116,7 @@ int run(int argc, char** argv) {
     } else {
       sub->add_option("--arch", arguments.arch, "only this architecture's runs");
     }
+    if (body == show) sub->add_flag("--no-times", arguments.no_times, "leave out TCG's times");
     if (body == show || body == check || body == compare_files) {
       sub->add_flag("--markdown", arguments.markdown, "print Markdown");
     }

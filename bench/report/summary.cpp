@@ -21,9 +21,8 @@ std::string boot_name(const Run& run) {
 }  // namespace
 
 const char* const kEmulationCaveat =
-    "An instruction count leaves out what a system call costs real hardware, and TCG's times are "
-    "the emulator's own. LTTng-UST makes no system call, so hardware will favour it more than "
-    "these counts do.";
+    "An instruction count leaves out what a system call costs real hardware. LTTng-UST makes "
+    "none, so hardware favours it more than these counts do.";
 
 const std::vector<Contender>& contenders() {
   static const std::vector<Contender> all = {
@@ -84,6 +83,9 @@ Table routes_table(const Boots& boots) {
   table.note = "Ratios and \"No listener\" are in " + unit +
                "; there, a route that needs a descriptor sends to a disabled listener.";
   if (boots.exact || accelerator_name(*main) == "TCG") table.note += strf(" %s", kEmulationCaveat);
+  if (boots.timed && accelerator_name(*boots.timed) == "TCG") {
+    table.note += " TCG's times are the emulator's own.";
+  }
   return table.prune();
 }
 
