@@ -20,7 +20,9 @@ size_t printable_length(std::string_view bytes) {
   // 0xa0 rather than 0x80 also keeps out the C1 controls.
   constexpr char32_t kLowest[] = {0, 0, 0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  // Unicode's Bidi_Control characters, and its line and paragraph separators.
+  const bool reorders = code == 0x61c || code == 0x200e || code == 0x200f ||
+                        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   return code < kLowest[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
 }
 

@@ -31,7 +31,7 @@ struct Slot {
 struct State {
   std::array<Slot, 4> slots;
   std::optional<harness::Child> other;  // a task to watch and to name
-  std::optional<Uring> uring;
+  std::optional<tools::Uring> uring;
   bool redirected = false;  // so a ring may hold records of any layout
 
   // Mostly one that is open.

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // What perf-persist does before it needs a kernel: parsing, help, completion and installation.
+#include <perfrecord_version.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -10,7 +12,7 @@
 namespace {
 
 using namespace perfrecord::core;
-using namespace perfrecord::persist;
+using namespace tools::persist;
 using harness::error_of;
 using harness::shell;
 using Texts = std::vector<std::string>;
@@ -97,11 +99,11 @@ TEST(a_bad_definition_never_reaches_the_kernel) {
 
 TEST(sizes_are_read_as_people_write_them) {
   for (const char* size : {"1048576", "1024k", "1024KB", "1M", " 1 MiB\r", "1mb", "1048576B"}) {
-    CHECK_EQ(parse_size(size), (1 << 20) / page_size());
+    CHECK_EQ(tools::persist::parse_size(size), (1 << 20) / page_size());
   }
   for (const char* size : {"", "M", "0", "1K", "3M", "1.5M", "1,024K", "-1M", "1T", "1MM",
                            "17179869185G", "1048576G"}) {
-    if (error_of([&] { parse_size(size); }) != EINVAL) FAIL(size);
+    if (error_of([&] { tools::persist::parse_size(size); }) != EINVAL) FAIL(size);
   }
 }
 
@@ -135,6 +137,10 @@ TEST(wrong_usage_gets_one_line) {
     CHECK_CONTAINS(run.err, "--help\n");
     CHECK_EQ(std::ranges::count_if(run.err, [](char c) { return c >= 0 && c < ' '; }), 1);
   }
+}
+
+TEST(says_its_version) {
+  CHECK_EQ(shell(program() + " --version").out, "perf-persist " PERFRECORD_VERSION "\n");
 }
 
 TEST(every_option_is_documented_and_completed) {

@@ -9,8 +9,8 @@ namespace support {
 namespace {
 
 // A thread's own, made again after fork(), where the mappings would be shared.
-Uring& uring() {
-  thread_local std::optional<Uring> ring;
+tools::Uring& uring() {
+  thread_local std::optional<tools::Uring> ring;
   thread_local pid_t owner = 0;
   if (const pid_t pid = getpid(); owner != pid) {
     ring.emplace();

@@ -7,21 +7,24 @@
 #include <cinttypes>
 #include <cmath>
 
-#include "core/sys.hpp"
+#include "common/units.hpp"
 #include "core/text.hpp"
 #include "send/encoding.hpp"
-#include "common/json.hpp"
 
-namespace marker_tool {
+namespace tools {
 namespace {
 
 namespace marker = perfrecord::marker;
+
+constexpr const char* kKinds[] = {"string", "begin", "end",  "enter",
+                                  "leave",  "value", "data", "data"};
 
 template <typename T>
 Field number_field(const char* name, T value) {
   char digits[32];
   char* const end = std::to_chars(digits, std::end(digits), value).ptr;
-  return {name ? name : "", {digits, end}, std::isfinite(static_cast<double>(value))};
+  const bool finite = std::isfinite(static_cast<double>(value));
+  return {name ? name : "", {digits, end}, finite ? Json().value(value).take() : ""};
 }
 
 struct Collector : perf_marker_fields {
@@ -31,7 +34,7 @@ struct Collector : perf_marker_fields {
 
   static void text(perf_marker_fields* out, const char* name, const char* value, size_t length) {
     static_cast<Collector*>(out)->fields.push_back(
-        {name ? name : "", value ? std::string(value, length) : ""});
+        {name ? name : "", value ? std::string(value, length) : "", {}});
   }
 
   template <typename T>
@@ -42,23 +45,7 @@ struct Collector : perf_marker_fields {
   std::vector<Field> fields;
 };
 
-}  // namespace
-
-std::string Description::line() const {
-  switch (kind) {
-    case kString:
-      return core::escape(std::string_view(text).substr(0, text.size() - text.ends_with('\n')));
-    case kBegin:
-    case kEnd:
-      return core::strf("%s %s%s#%" PRIx64, kind == kBegin ? "begin" : "end",
-                        core::escape(text).c_str(), text.empty() ? "" : " ", span);
-    case kValue:
-      return "value " + core::escape(text) + "=" + fields.front().value;
-    case kUnknown:
-      return core::strf("type=%#" PRIx64 " data=", type) + fields.front().value;
-    case kFields:
-      break;
-  }
+std::string show_fields(const std::vector<Field>& fields) {
   std::string shown;
   for (const Field& field : fields) {
     shown.append(shown.empty() ? "" : " ").append(core::escape(field.name + "=" + field.value));
@@ -66,30 +53,60 @@ std::string Description::line() const {
   return shown;
 }
 
-std::string Description::fields_json() const {
-  std::string json = "{";
-  for (const Field& field : fields) {
-    if (json.size() > 1) json += ',';
-    json += json_string(field.name) + ":";
-    json += field.is_number ? field.value : json_string(field.value);
+std::string show_after(std::optional<uint64_t> duration) {
+  return duration ? " after " + show_duration(*duration) : "";
+}
+
+}  // namespace
+
+std::string Description::line() const {
+  switch (kind) {
+    case kString:
+      return core::escape(std::string_view(text).substr(0, text.size() - text.ends_with('\n')));
+    case kValue:
+      return "value " + core::escape(text) + "=" + fields.front().value;
+    case kUnknown:
+      return core::strf("type=%#" PRIx64 " data=", type) + fields.front().value;
+    case kFields:
+      return show_fields(fields);
+    default:
+      return core::strf("%s %s%s#%" PRIx64 "%s", kKinds[kind], core::escape(text).c_str(),
+                        text.empty() ? "" : " ", span, show_after(duration).c_str());
   }
-  return json + "}";
+}
+
+std::string Description::tagged_line() const {
+  switch (kind) {
+    case kString:
+      return "marker: " + core::escape(text);
+    case kValue:
+      return "marker(value): " + core::escape(text) + "=" + fields.front().value;
+    case kUnknown:
+    case kFields:
+      return core::strf("marker(%#" PRIx64 "): ", type) +
+             (kind == kFields ? show_fields(fields) : fields.front().value);
+    default:
+      return core::strf("marker(%s %#" PRIx64 "):%s%s%s", kKinds[kind], span,
+                        kind == kBegin || !text.empty() ? " " : "", core::escape(text).c_str(),
+                        show_after(duration).c_str());
+  }
+}
+
+void Description::write_fields(Json& json) const {
+  json.object();
+  for (const Field& field : fields) field.write_value(json.key(field.name));
+  json.end();
 }
 
 std::string Description::json_members() const {
-  constexpr const char* kKinds[] = {"string", "begin", "end", "value", "data", "data"};
+  Json json;
   // The type is text, because many JSON readers keep only 53 bits of a number.
-  std::string json = core::strf(R"("type":"0x%)" PRIx64 R"(","kind":"%s")", type, kKinds[kind]);
-  if (kind != kFields && kind != kUnknown) {
-    json += (kind == kString ? R"(,"text":)" : R"(,"name":)") + json_string(text);
-  }
-  if (span) json += core::strf(R"(,"span":"0x%)" PRIx64 "\"", span);
-  if (kind != kString && !span) json += R"(,"fields":)" + fields_json();
-  return json;
-}
-
-std::string_view text_of(const core::Marker& marker) {
-  return marker.data.substr(0, marker.data.size() - marker.data.ends_with('\0'));
+  json.add("type", core::strf("0x%" PRIx64, type)).add("kind", kKinds[kind]);
+  if (kind != kFields && kind != kUnknown) json.add(kind == kString ? "text" : "name", text);
+  if (span) json.add("span", core::strf("0x%" PRIx64, span));
+  if (kind != kString && !span) write_fields(json.key("fields"));
+  if (duration) json.add("duration_ns", duration);
+  return json.take();
 }
 
 Describer::Describer(const Words& decoder_paths) {
@@ -122,9 +139,9 @@ Description Describer::describe(const core::Marker& marker) const {
   if (marker.type == PERF_MARKER_TYPE_STRING) {
     shown.kind = Description::kString;
     shown.text = text_of(marker);
-  } else if (!decoded || marker.type > PERF_MARKER_TYPE_VALUE) {
+  } else if (!decoded) {
     shown.kind = Description::kUnknown;
-    shown.fields.push_back({"hex", core::hex(marker.data)});
+    shown.fields.push_back({"hex", core::hex(marker.data), {}});
   } else if (const auto* begin = std::get_if<marker::SpanBegin>(&*decoded)) {
     shown.kind = Description::kBegin;
     shown.text = begin->name;
@@ -132,6 +149,12 @@ Description Describer::describe(const core::Marker& marker) const {
   } else if (const auto* end = std::get_if<marker::SpanEnd>(&*decoded)) {
     shown.kind = Description::kEnd;
     shown.span = end->id;
+  } else if (const auto* enter = std::get_if<marker::SpanEnter>(&*decoded)) {
+    shown.kind = Description::kEnter;
+    shown.span = enter->id;
+  } else if (const auto* leave = std::get_if<marker::SpanLeave>(&*decoded)) {
+    shown.kind = Description::kLeave;
+    shown.span = leave->id;
   } else {
     const auto& value = std::get<marker::Value>(*decoded);
     shown.kind = Description::kValue;
@@ -142,4 +165,15 @@ Description Describer::describe(const core::Marker& marker) const {
   return shown;
 }
 
-}  // namespace marker_tool
+Description Narrator::describe(const core::Sample& sample, const core::Marker& marker) {
+  shown_ = describer_.describe(marker);
+  matcher_.observe(sample, marker);
+  return std::move(shown_);
+}
+
+void Narrator::ended(const Span& span, const core::Sample& end) {
+  shown_.text = span.name;
+  if (end.time) shown_.duration = end.time - span.begin;
+}
+
+}  // namespace tools

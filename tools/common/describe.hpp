@@ -4,34 +4,37 @@
 
 #include <perf_marker_decoder.h>
 
-#include "core/sample.hpp"
-#include "marker/commands.hpp"
+#include <optional>
 
-namespace marker_tool {
+#include "common/json.hpp"
+#include "common/spans.hpp"
+
+namespace tools {
 
 struct Field {
   std::string name;
-  std::string value;       // not escaped
-  bool is_number = false;  // and finite, so that JSON can hold it
+  std::string value;   // not escaped
+  std::string number;  // as JSON; empty unless it is a finite number
+  void write_value(Json& json) const { number.empty() ? json.value(value) : json.literal(number); }
 };
 
 struct Description {
-  enum Kind { kString, kBegin, kEnd, kValue, kFields, kUnknown } kind = kFields;
+  enum Kind { kString, kBegin, kEnd, kEnter, kLeave, kValue, kFields, kUnknown } kind = kFields;
   uint64_t type = 0;
-  std::string text;           // a string, or the name of a span or a value; not escaped
-  uint64_t span = 0;          // its id
-  std::vector<Field> fields;  // a value has one; so has an unknown type, in hex
+  std::string text;                  // a string, or the name of a span or a value; not escaped
+  uint64_t span = 0;                 // its id
+  std::optional<uint64_t> duration;  // of the span that this ends
+  std::vector<Field> fields;         // a value has one; so has an unknown type, in hex
 
-  // One line that is safe for a terminal, as the series' perf script prints it.
+  // Both are one line that is safe for a terminal. The first is as the series' perf script prints
+  // it. The second is "marker(KIND): ...", so that no string can pass for another record.
   [[nodiscard]] std::string line() const;
+  [[nodiscard]] std::string tagged_line() const;
   // The fields, as an object.
-  [[nodiscard]] std::string fields_json() const;
+  void write_fields(Json& json) const;
   // Everything, as the members of an object.
   [[nodiscard]] std::string json_members() const;
 };
-
-// A string marker without the NUL that ends it.
-std::string_view text_of(const core::Marker& marker);
 
 class Describer {
  public:
@@ -43,4 +46,18 @@ class Describer {
   std::vector<decltype(&perf_marker_decode)> decoders_;
 };
 
-}  // namespace marker_tool
+// Describes markers in time order, and so can add a span's name and duration to its end.
+class Narrator : SpanMatcher::Observer {
+ public:
+  explicit Narrator(const Words& decoder_paths = {}) : describer_(decoder_paths) {}
+  Description describe(const core::Sample& sample, const core::Marker& marker);
+
+ private:
+  void ended(const Span& span, const core::Sample& end) override;
+
+  Describer describer_;
+  SpanMatcher matcher_{*this};
+  Description shown_;
+};
+
+}  // namespace tools

@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-namespace marker_tool {
+namespace tools {
 
 class Durations {
  public:
@@ -70,4 +70,4 @@ class Durations {
   std::map<uint64_t, uint64_t> classes_;
 };
 
-}  // namespace marker_tool
+}  // namespace tools

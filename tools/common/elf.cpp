@@ -8,7 +8,7 @@
 
 #include "common/reader.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 ElfFile::ElfFile(const std::string& path) {
   // A recording can name any path, and merely opening a device or a FIFO has effects.
@@ -69,10 +69,10 @@ void ElfFile::add_functions(std::vector<Symbol>& symbols) const {
 std::string_view build_id_in(std::string_view notes) {
   const auto padded = [](uint64_t size) { return (size + 3) & ~3ULL; };
   while (notes.size() >= sizeof(Elf64_Nhdr)) {
-    const auto note = data::load<Elf64_Nhdr>(notes);
+    const auto note = load<Elf64_Nhdr>(notes);
     const uint64_t body = sizeof note + padded(note.n_namesz);
     if (body > notes.size()) break;
-    if (note.n_type == NT_GNU_BUILD_ID && data::load_text(notes, sizeof note) == "GNU") {
+    if (note.n_type == NT_GNU_BUILD_ID && load_text(notes, sizeof note) == "GNU") {
       return notes.substr(body, note.n_descsz);
     }
     notes.remove_prefix(std::min<uint64_t>(body + padded(note.n_descsz), notes.size()));
@@ -80,4 +80,4 @@ std::string_view build_id_in(std::string_view notes) {
   return {};
 }
 
-}  // namespace marker_tool
+}  // namespace tools

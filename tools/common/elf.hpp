@@ -8,10 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/sys.hpp"
-#include "marker/commands.hpp"
+#include "common/base.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 struct Symbol {
   uint64_t address;
@@ -41,4 +40,4 @@ class ElfFile {
 // The build id among a run of ELF notes, or nothing.
 std::string_view build_id_in(std::string_view notes);
 
-}  // namespace marker_tool
+}  // namespace tools

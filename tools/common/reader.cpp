@@ -4,10 +4,10 @@
 #include <bit>
 #include <cinttypes>
 
-#include "core/text.hpp"
 #include "common/reader_stream.hpp"
+#include "core/text.hpp"
 
-namespace perfrecord::data {
+namespace tools {
 namespace {
 
 using core::Error;
@@ -50,7 +50,7 @@ void require_magic(std::string_view start, const std::string& name) {
   }
   if (!start.starts_with("PERFILE2")) {
     throw Error(EBADMSG, name + (start.empty() ? " is empty" : " is not a perf.data file") +
-                             "; make one with: perf record -R -e marker// COMMAND");
+                             "; make one with: perf marker record -- COMMAND");
   }
 }
 
@@ -375,4 +375,4 @@ uint64_t Reader::size() const {
   return in_->size();
 }
 
-}  // namespace perfrecord::data
+}  // namespace tools

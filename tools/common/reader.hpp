@@ -9,14 +9,16 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/base.hpp"
 #include "core/sample.hpp"
-#include "core/sys.hpp"
 #include "data/format.hpp"
 
-namespace perfrecord::data {
+namespace tools {
 
 // What only readers need of the format.
 namespace format {
+
+using namespace data::format;
 
 // Records that perf itself writes. The kernel's types are all lower.
 constexpr uint32_t kRecordAttr = 64;
@@ -133,4 +135,4 @@ class Reader {
   std::vector<std::string> warnings_;
 };
 
-}  // namespace perfrecord::data
+}  // namespace tools

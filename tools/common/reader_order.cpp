@@ -6,7 +6,7 @@
 
 #include "common/reader_stream.hpp"
 
-namespace perfrecord::data {
+namespace tools {
 namespace {
 
 constexpr char kSpillName[] = "a temporary file in TMPDIR";
@@ -188,4 +188,4 @@ uint64_t read_in_order(Reader& reader, const std::function<void(const Entry&)>& 
   return late;
 }
 
-}  // namespace perfrecord::data
+}  // namespace tools

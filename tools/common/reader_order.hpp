@@ -6,7 +6,7 @@
 
 #include "common/reader.hpp"
 
-namespace perfrecord::data {
+namespace tools {
 
 struct OrderOptions {
   // What cannot be released yet and does not fit in this many bytes waits in TMPDIR.
@@ -21,4 +21,4 @@ struct OrderOptions {
 uint64_t read_in_order(Reader& reader, const std::function<void(const Entry&)>& visit,
                        const OrderOptions& options = {});
 
-}  // namespace perfrecord::data
+}  // namespace tools

@@ -11,7 +11,7 @@
 
 #include "core/text.hpp"
 
-namespace perfrecord::data {
+namespace tools {
 namespace {
 
 constexpr size_t kBufferSize = 4 * ByteStream::kMaxPeek;
@@ -154,4 +154,4 @@ std::optional<core::Record> Inflater::next() {
   }
 }
 
-}  // namespace perfrecord::data
+}  // namespace tools

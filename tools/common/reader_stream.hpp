@@ -6,12 +6,12 @@
 #include <optional>
 #include <string>
 
+#include "common/base.hpp"
 #include "core/ring.hpp"
-#include "core/sys.hpp"
 
 struct ZSTD_DCtx_s;
 
-namespace perfrecord::data {
+namespace tools {
 
 // For both, "-" is standard input. Throws Error.
 core::Fd open_input(const std::string& path);
@@ -78,4 +78,4 @@ class Inflater {
   size_t end_ = 0;
 };
 
-}  // namespace perfrecord::data
+}  // namespace tools

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/recording.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <cinttypes>
 
-#include "common/tool.hpp"
 #include "common/reader_order.hpp"
+#include "common/tool.hpp"
 
-namespace marker_tool {
+namespace tools {
 namespace {
 
 using namespace std::chrono_literals;
@@ -22,7 +21,7 @@ class Progress {
     if (shown_ && terminal_) fputs("\r\033[K", stderr);
   }
 
-  void update(const data::Reader& reader, const Pass& pass) {
+  void update(const Reader& reader, const Pass& pass) {
     const auto now = Clock::now();
     if (now < due_) return;
     due_ = now + (terminal_ ? 200ms : 5s);
@@ -41,14 +40,14 @@ class Progress {
 
 }  // namespace
 
-Pass read_recording(data::Reader& reader, const std::function<void(const data::Entry&)>& visit) {
+Pass read_recording(Reader& reader, const std::function<void(const Entry&)>& visit) {
   Pass pass;
   uint64_t unreadable = 0;
   bool anonymous = false;
   Progress progress;
-  data::OrderOptions options;
+  OrderOptions options;
   options.progress = [&] { progress.update(reader, pass); };
-  const auto count_and_visit = [&](const data::Entry& entry) {
+  const auto count_and_visit = [&](const Entry& entry) {
     if (entry.marker) {
       constexpr uint64_t kNeeded = PERF_SAMPLE_TIME | PERF_SAMPLE_TID;
       anonymous |= (entry.event->attr.sample_type & kNeeded) != kNeeded;
@@ -58,7 +57,7 @@ Pass read_recording(data::Reader& reader, const std::function<void(const data::E
     }
     visit(entry);
   };
-  const uint64_t late = data::read_in_order(reader, count_and_visit, options);
+  const uint64_t late = read_in_order(reader, count_and_visit, options);
 
   pass.warnings = reader.warnings();
   const auto warn_of = [&](uint64_t count, const char* text) {
@@ -71,32 +70,14 @@ Pass read_recording(data::Reader& reader, const std::function<void(const data::E
     pass.warnings.emplace_back("the markers have no time or thread; record with perf record -T");
   }
   if (!pass.markers && !unreadable) {
-    pass.warnings.emplace_back("the recording has no markers; record with -R -e marker//");
+    pass.warnings.emplace_back("the recording has no markers; record with `perf marker record`");
   }
   return pass;
 }
 
 void print_warnings(const Words& warnings) {
-  tools::flush_output();
-  for (const std::string& warning : warnings) tools::warn("warning: " + warning);
+  flush_output();
+  for (const std::string& warning : warnings) warn("warning: " + warning);
 }
 
-void refuse_same_file(const std::string& input, const std::string& output) {
-  struct stat from {
-  }, to{};
-  if (input == "-" ? fstat(STDIN_FILENO, &from) : stat(input.c_str(), &from)) return;
-  if (!stat(output.c_str(), &to) && from.st_dev == to.st_dev && from.st_ino == to.st_ino) {
-    throw core::Error(EINVAL, output + " is the input; give -o another name");
-  }
-}
-
-std::string show_duration(uint64_t nanoseconds) {
-  if (nanoseconds < 1000) return std::to_string(nanoseconds) + " ns";
-  constexpr const char* kUnits[] = {"us", "ms", "s"};
-  double value = static_cast<double>(nanoseconds) / 1000;
-  size_t unit = 0;
-  for (; value >= 1000 && unit + 1 < std::size(kUnits); ++unit) value /= 1000;
-  return core::strf("%.*f %s", value < 10 ? 2 : 1, value, kUnits[unit]);
-}
-
-}  // namespace marker_tool
+}  // namespace tools

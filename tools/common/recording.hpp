@@ -5,9 +5,8 @@
 #include <functional>
 
 #include "common/reader.hpp"
-#include "marker/commands.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 struct Pass {
   uint64_t markers = 0;
@@ -16,14 +15,8 @@ struct Pass {
 };
 
 // Visits the records in time order. If that takes long, it shows progress on stderr.
-Pass read_recording(data::Reader& reader, const std::function<void(const data::Entry&)>& visit);
+Pass read_recording(Reader& reader, const std::function<void(const Entry&)>& visit);
 
 void print_warnings(const Words& warnings);
 
-// Throws Error if writing `output` would destroy `input`.
-void refuse_same_file(const std::string& input, const std::string& output);
-
-// Three or four digits and a unit, such as "12.3 ms".
-std::string show_duration(uint64_t nanoseconds);
-
-}  // namespace marker_tool
+}  // namespace tools

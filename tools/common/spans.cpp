@@ -3,10 +3,9 @@
 
 #include <algorithm>
 
-#include "common/describe.hpp"
 #include "send/encoding.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 namespace marker = perfrecord::marker;
 
@@ -111,7 +110,7 @@ bool Coverage::close(const Place& place) {
 void Coverage::observe(core::Record record) {
   const uint32_t type = record.header().type;
   if (type != PERF_RECORD_FORK && type != PERF_RECORD_EXIT) return;
-  const auto change = data::load<TaskChange>(record.body());
+  const auto change = load<TaskChange>(record.body());
   const uint32_t child = owner_of(change.task()), parent = owner_of(change.parent());
   if (type == PERF_RECORD_EXIT) {
     if (child == change.tid) heritage_.erase(child);
@@ -155,4 +154,4 @@ const std::vector<Coverage::Place>& Coverage::covering(Task task) {
   return covering_;
 }
 
-}  // namespace marker_tool
+}  // namespace tools

@@ -8,7 +8,26 @@
 
 #include "common/tasks.hpp"
 
-namespace marker_tool {
+namespace tools {
+
+// Whose samples count as inside a span. New threads and processes inherit their creator's spans.
+enum class SpanScope { kThread, kProcess, kAll };
+
+// Takes the stretches between two log lines as the spans.
+struct Between {
+  std::string from;
+  std::string to;
+};
+
+struct SpanOptions {
+  std::optional<Between> between;
+  SpanScope scope = SpanScope::kThread;
+};
+
+// A string marker without the NUL that ends it.
+inline std::string_view text_of(const core::Marker& marker) {
+  return marker.data.substr(0, marker.data.size() - marker.data.ends_with('\0'));
+}
 
 struct Span {
   uint64_t ordinal = 0;  // counts the beginnings, from 0
@@ -108,4 +127,4 @@ class Coverage {
   std::vector<Place> covering_;
 };
 
-}  // namespace marker_tool
+}  // namespace tools

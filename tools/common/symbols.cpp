@@ -10,7 +10,7 @@
 
 #include "core/text.hpp"
 
-namespace marker_tool {
+namespace tools {
 namespace {
 
 constexpr std::string_view kKernel = "[kernel.kallsyms]";
@@ -55,11 +55,11 @@ void Symbolizer::observe(core::Record record) {
   if (header.type == PERF_RECORD_MMAP || header.type == PERF_RECORD_MMAP2) {
     add_mapping(record);
   } else if (header.type == PERF_RECORD_COMM) {
-    const auto task = data::load<Task>(record.body());
+    const auto task = load<Task>(record.body());
     if (header.misc & PERF_RECORD_MISC_COMM_EXEC) processes_.erase(task.pid);
     processes_[task.pid].threads.insert(task.tid);
   } else if (header.type == PERF_RECORD_FORK) {
-    const auto change = data::load<TaskChange>(record.body());
+    const auto change = load<TaskChange>(record.body());
     // perf sets the flag on the forks that it makes up for tasks that were already there.
     if (change.pid != change.parent_pid && !(header.misc & PERF_RECORD_MISC_FORK_EXEC)) {
       Process child{processes_[change.parent_pid].mappings, {}};
@@ -67,7 +67,7 @@ void Symbolizer::observe(core::Record record) {
     }
     processes_[change.pid].threads.insert(change.tid);
   } else if (header.type == PERF_RECORD_EXIT) {
-    const auto change = data::load<TaskChange>(record.body());
+    const auto change = load<TaskChange>(record.body());
     auto& threads = processes_[change.pid].threads;
     if (threads.erase(change.tid) && threads.empty()) processes_.erase(change.pid);
   }
@@ -84,15 +84,15 @@ void Symbolizer::add_mapping(core::Record record) {
   const bool second = header.type == PERF_RECORD_MMAP2;
   const size_t name_at = sizeof(Start) + (second ? kMmap2Extra : 0);
   if (body.size() < name_at) return;
-  const auto start = data::load<Start>(body);
-  const std::string path(data::load_text(body, name_at));
+  const auto start = load<Start>(body);
+  const std::string path(load_text(body, name_at));
   if (path.starts_with(kKernel)) kernel_anchor_ = {start.offset, 0, path.substr(kKernel.size())};
   const uint64_t end = start.address + start.size;
   if (start.task.pid == UINT32_MAX || end <= start.address) return;
 
   std::string id;
   if (second && header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-    const size_t size = data::load<uint8_t>(body, sizeof(Start));
+    const size_t size = load<uint8_t>(body, sizeof(Start));
     id = body.substr(sizeof(Start) + 4, std::min(size, kBuildIdRoom));
   }
   Object& object = objects_[{path, id}];
@@ -153,9 +153,9 @@ void Symbolizer::load_kernel() {
   std::ifstream notes_file("/sys/kernel/notes");
   const std::string notes(std::istreambuf_iterator<char>(notes_file), {});
   const std::string wanted = recorded_build_id(kernel_);
-  const bool same = wanted.empty() ? data::load_text(reader_.read_section(data::format::kOsRelease),
-                                                     4) == running.release
-                                   : wanted == build_id_in(notes);
+  const bool same = wanted.empty()
+                        ? load_text(reader_.read_section(format::kOsRelease), 4) == running.release
+                        : wanted == build_id_in(notes);
 
   uint64_t shift = 0;
   std::vector<Symbol>& symbols = kernel_.symbols;
@@ -186,7 +186,7 @@ void Symbolizer::load_kernel() {
   }
 }
 
-Symbolizer::Function Symbolizer::function_of(const data::Entry& sample) {
+Symbolizer::Function Symbolizer::function_of(const Entry& sample) {
   const uint64_t ip = sample.sample.ip;
   if ((sample.record.header().misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL) {
     if (!kernel_.loaded) load_kernel();
@@ -208,4 +208,4 @@ Symbolizer::Function Symbolizer::function_of(const data::Entry& sample) {
   return {&object, nullptr};
 }
 
-}  // namespace marker_tool
+}  // namespace tools

@@ -8,7 +8,7 @@
 #include "common/elf.hpp"
 #include "common/tasks.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 class Symbolizer {
  public:
@@ -31,11 +31,11 @@ class Symbolizer {
     [[nodiscard]] std::string file() const;
   };
 
-  explicit Symbolizer(const data::Reader& reader) : reader_(reader) {}
+  explicit Symbolizer(const Reader& reader) : reader_(reader) {}
 
   // Follows mappings and processes. Records must come in time order.
   void observe(core::Record record);
-  Function function_of(const data::Entry& sample);
+  Function function_of(const Entry& sample);
   [[nodiscard]] const Words& warnings() const { return warnings_; }
 
  private:
@@ -54,7 +54,7 @@ class Symbolizer {
   void load_file(Object& object);
   void load_kernel();
 
-  const data::Reader& reader_;
+  const Reader& reader_;
   std::optional<std::map<std::string, std::string>> build_ids_;
   std::map<std::pair<std::string, std::string>, Object> objects_;  // by path and build id
   std::unordered_map<uint32_t, Process> processes_;
@@ -63,4 +63,4 @@ class Symbolizer {
   Words warnings_;
 };
 
-}  // namespace marker_tool
+}  // namespace tools

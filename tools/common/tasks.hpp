@@ -5,9 +5,8 @@
 #include <unordered_map>
 
 #include "common/reader.hpp"
-#include "marker/commands.hpp"
 
-namespace marker_tool {
+namespace tools {
 
 struct Task {
   uint32_t pid = 0;
@@ -30,12 +29,12 @@ class ThreadNames {
   void observe(core::Record record) {
     const uint32_t type = record.header().type;
     if (type == PERF_RECORD_COMM) {
-      set(data::load<Task>(record.body()).tid, data::load_text(record.body(), sizeof(Task)));
+      set(load<Task>(record.body()).tid, load_text(record.body(), sizeof(Task)));
     } else if (type == PERF_RECORD_FORK) {
-      const auto change = data::load<TaskChange>(record.body());
+      const auto change = load<TaskChange>(record.body());
       set(change.tid, std::string(of(change.parent_tid)));
     } else if (type == PERF_RECORD_EXIT) {
-      names_.erase(data::load<TaskChange>(record.body()).tid);
+      names_.erase(load<TaskChange>(record.body()).tid);
     }
   }
 
@@ -51,4 +50,4 @@ class ThreadNames {
   std::unordered_map<uint32_t, std::string> names_;
 };
 
-}  // namespace marker_tool
+}  // namespace tools

@@ -14,8 +14,6 @@
 namespace tools {
 namespace {
 
-namespace core = perfrecord::core;
-
 constexpr int kInterrupts[] = {SIGINT, SIGTERM, SIGHUP};
 
 const char* tool_name = "perf";

@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "common/base.hpp"
+
 namespace tools {
 
 constexpr int kFailure = 1;

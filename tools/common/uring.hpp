@@ -8,15 +8,15 @@
 #include <cstring>
 #include <string_view>
 
-#include "core/sys.hpp"
+#include "common/base.hpp"
 
-namespace perfrecord::core {
+namespace tools {
 
 class Uring {
  public:
   explicit Uring(unsigned depth = 1, unsigned flags = 0) {
     if (const int result = io_uring_queue_init(depth, &ring_, flags)) {
-      throw_errno("cannot set up io_uring", -result);
+      core::throw_errno("cannot set up io_uring", -result);
     }
   }
   Uring(const Uring&) = delete;
@@ -28,7 +28,7 @@ class Uring {
   // A cleared entry, to be sent by the next submit().
   io_uring_sqe* queue() {
     io_uring_sqe* const sqe = io_uring_get_sqe(&ring_);
-    if (!sqe) throw Error(EBUSY, "the submission queue is full; submit first");
+    if (!sqe) throw core::Error(EBUSY, "the submission queue is full; submit first");
     memset(sqe, 0, sizeof *sqe);
     ++queued_;
     return sqe;
@@ -53,7 +53,7 @@ class Uring {
       io_uring_cqe* cqe = nullptr;
       const int waited = io_uring_wait_cqe(&ring_, &cqe);
       if (waited == -EINTR) continue;
-      if (waited) throw_errno("cannot wait for io_uring", -waited);
+      if (waited) core::throw_errno("cannot wait for io_uring", -waited);
       if (result >= 0) result = cqe->res;
       io_uring_cqe_seen(&ring_, cqe);
       --queued_;
@@ -71,4 +71,4 @@ class Uring {
   unsigned queued_ = 0;
 };
 
-}  // namespace perfrecord::core
+}  // namespace tools

@@ -7,29 +7,11 @@
 #include <string>
 #include <vector>
 
-namespace perfrecord::core {}
-namespace perfrecord::data {}
+#include "common/spans.hpp"
 
 namespace marker_tool {
 
-namespace core = perfrecord::core;
-namespace data = perfrecord::data;
-
-using Words = std::vector<std::string>;
-
-// Whose samples count as inside a span. New threads and processes inherit their creator's spans.
-enum class SpanScope { kThread, kProcess, kAll };
-
-// Takes the stretches between two log lines as the spans.
-struct Between {
-  std::string from;
-  std::string to;
-};
-
-struct SpanOptions {
-  std::optional<Between> between;
-  SpanScope scope = SpanScope::kThread;
-};
+using namespace tools;
 
 struct ReportOptions {
   std::string input = "perf.data";

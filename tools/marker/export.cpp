@@ -7,8 +7,9 @@
 
 #include "common/describe.hpp"
 #include "common/json.hpp"
+#include "common/output_file.hpp"
 #include "common/recording.hpp"
-#include "common/spans.hpp"
+#include "marker/analysis.hpp"
 
 namespace marker_tool {
 namespace {
@@ -23,8 +24,7 @@ std::string microseconds(uint64_t nanoseconds) {
 class TraceFile {
  public:
   explicit TraceFile(const std::string& path) : name_(path == "-" ? "the output" : path) {
-    // As private as perf.data, since it holds the same log lines.
-    if (path != "-") file_ = core::open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (path != "-") file_ = output_.emplace(path, OutputFile::kText).take_fd();
   }
 
   // `more` is further members, each with a comma before it.
@@ -41,6 +41,7 @@ class TraceFile {
     buffer_ += "\n]}\n";
     flush();
     if (file_ && close(file_.release())) core::throw_errno("cannot write " + name_);
+    if (output_) output_->commit();
   }
 
  private:
@@ -50,6 +51,7 @@ class TraceFile {
   }
 
   std::string name_;
+  std::optional<OutputFile> output_;
   core::Fd file_;
   std::string buffer_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
   bool empty_ = true;
@@ -59,14 +61,14 @@ class Timeline : SpanMatcher::Observer {
  public:
   Timeline(TraceFile& out, const Describer& describer) : out_(out), describer_(describer) {}
 
-  void visit(const data::Entry& entry) {
+  void visit(const Entry& entry) {
     if (entry.marker) {
       use_thread(task_of(entry.sample));
       if (!matcher_.observe(entry.sample, *entry.marker)) add_point(entry.sample, *entry.marker);
       return;
     }
     if (entry.type == PERF_RECORD_EXIT) {
-      name_thread(data::load<TaskChange>(entry.record.body()).tid);
+      name_thread(load<TaskChange>(entry.record.body()).tid);
     } else if (const uint64_t lost = core::lost_count(entry.record)) {
       out_.add('i', std::to_string(lost) + " records lost", task_of(entry.sample),
                entry.sample.time, R"(,"cat":"lost","s":"g")");
@@ -102,11 +104,13 @@ class Timeline : SpanMatcher::Observer {
     if (shown.kind == Description::kString) {
       return out_.add('i', shown.text, task, sample.time, R"(,"cat":"string","s":"t")");
     }
-    const std::string args = R"(,"args":)" + shown.fields_json();
+    Json fields;
+    shown.write_fields(fields);
+    const std::string args = R"(,"args":)" + fields.take();
     if (shown.kind != Description::kValue) {
       out_.add('i', core::strf("type %#" PRIx64, marker.type), task, sample.time,
                R"(,"cat":"data","s":"t")" + args);
-    } else if (shown.fields.front().is_number) {
+    } else if (!shown.fields.front().number.empty()) {
       out_.add('C', shown.text, task, sample.time, R"(,"cat":"value")" + args);
     } else {
       out_.add('i', shown.text, task, sample.time, R"(,"cat":"value","s":"t")" + args);
@@ -156,11 +160,10 @@ class Timeline : SpanMatcher::Observer {
 int export_trace(const ExportOptions& options) {
   refuse_same_file(options.input, options.output);
   const Describer describer(options.decoders);
-  data::Reader reader(options.input);
+  Reader reader(options.input);
   TraceFile out(options.output);
   Timeline timeline(out, describer);
-  const Pass pass =
-      read_recording(reader, [&](const data::Entry& entry) { timeline.visit(entry); });
+  const Pass pass = read_recording(reader, [&](const Entry& entry) { timeline.visit(entry); });
   const Words warnings = timeline.finish();
   out.finish();
   print_warnings(pass.warnings);

@@ -2,12 +2,14 @@
 // report: each span's times, and the functions that were hottest inside it.
 #include <cinttypes>
 
-#include "core/text.hpp"
 #include "common/durations.hpp"
 #include "common/json.hpp"
 #include "common/recording.hpp"
 #include "common/spans.hpp"
 #include "common/symbols.hpp"
+#include "common/units.hpp"
+#include "core/text.hpp"
+#include "marker/analysis.hpp"
 
 namespace marker_tool {
 namespace {
@@ -62,7 +64,7 @@ class Report : SpanMatcher::Observer {
         coverage_(options.spans.scope) {}
 
   void read() {
-    pass_ = read_recording(reader_, [this](const data::Entry& entry) { visit(entry); });
+    pass_ = read_recording(reader_, [this](const Entry& entry) { visit(entry); });
     matcher_.finish();
     std::stable_sort(rows_.begin(), rows_.end(), [](const auto& a, const auto& b) {
       return a->durations.total() > b->durations.total();
@@ -86,7 +88,7 @@ class Report : SpanMatcher::Observer {
   [[nodiscard]] const Words& warnings() const { return pass_.warnings; }
 
  private:
-  void visit(const data::Entry& entry) {
+  void visit(const Entry& entry) {
     if (entry.marker) {
       matcher_.observe(entry.sample, *entry.marker);
     } else if (entry.type != PERF_RECORD_SAMPLE) {
@@ -160,7 +162,7 @@ class Report : SpanMatcher::Observer {
   }
 
   const ReportOptions& options_;
-  data::Reader reader_;
+  Reader reader_;
   Symbolizer symbols_;
   SpanMatcher matcher_;
   Coverage coverage_;

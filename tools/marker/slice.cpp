@@ -6,11 +6,12 @@
 
 #include <algorithm>
 
-#include "common/tool.hpp"
+#include "common/output_file.hpp"
 #include "common/reader_stream.hpp"
-#include "data/writer.hpp"
 #include "common/recording.hpp"
-#include "common/spans.hpp"
+#include "common/tool.hpp"
+#include "data/writer.hpp"
+#include "marker/analysis.hpp"
 
 namespace marker_tool {
 namespace {
@@ -18,14 +19,14 @@ namespace {
 // A recording that can be read more than once, even if it comes from a pipe.
 class Source {
  public:
-  explicit Source(const std::string& path) : name_(data::input_name(path)) {
-    data::ByteStream stream(data::open_input(path), name_);
-    data::require_magic(stream.peek(8), name_);
+  explicit Source(const std::string& path) : name_(input_name(path)) {
+    ByteStream stream(open_input(path), name_);
+    require_magic(stream.peek(8), name_);
     stream.make_seekable();
     fd_ = stream.release();
   }
 
-  [[nodiscard]] data::Reader open() const {
+  [[nodiscard]] Reader open() const {
     return {core::Fd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0)), name_};
   }
 
@@ -83,10 +84,10 @@ class Filter : SpanMatcher::Observer {
         matcher_(*this, options.spans.between),
         coverage_(options.spans.scope) {}
 
-  bool keeps(const data::Entry& entry) {
+  bool keeps(const Entry& entry) {
     if (entry.type != PERF_RECORD_SAMPLE) {
       coverage_.observe(entry.record);
-      return entry.type != data::format::kRecordAuxtraceInfo;
+      return entry.type != format::kRecordAuxtraceInfo;
     }
     ends_chosen_span_ = false;
     if (entry.marker) matcher_.observe(entry.sample, *entry.marker);
@@ -111,7 +112,7 @@ class Filter : SpanMatcher::Observer {
   bool ends_chosen_span_ = false;
 };
 
-data::Writer start_copy(const data::Reader& reader, const std::string& path) {
+data::Writer start_copy(const Reader& reader, core::Fd file, const std::string& path) {
   // These describe how the records were stored, or ones that are left out.
   constexpr unsigned kAuxtraceIndex = 18, kDirectory = 24, kCompressed = 27;
   constexpr unsigned kStale[] = {kAuxtraceIndex, data::format::kSampleTime, kDirectory, kCompressed,
@@ -125,7 +126,7 @@ data::Writer start_copy(const data::Reader& reader, const std::string& path) {
   std::vector<data::EventInfo> events;
   for (const auto& event : reader.events())
     events.push_back({event->attr, event->name, event->ids});
-  return {data::create_output(path), path, events, std::move(features)};
+  return {std::move(file), path, events, std::move(features)};
 }
 
 }  // namespace
@@ -137,8 +138,8 @@ int slice(const SliceOptions& options) {
 
   Choice choice(options);
   SpanMatcher matcher(choice, options.spans.between);
-  data::Reader first = source.open();
-  const Pass pass = read_recording(first, [&](const data::Entry& entry) {
+  Reader first = source.open();
+  const Pass pass = read_recording(first, [&](const Entry& entry) {
     if (entry.marker) matcher.observe(entry.sample, *entry.marker);
   });
   matcher.finish();
@@ -147,19 +148,21 @@ int slice(const SliceOptions& options) {
   choice.require_all_found();
 
   constexpr uint64_t kRecordsInRound = 4096;
-  data::Writer writer = start_copy(first, options.output);
+  OutputFile file(options.output, OutputFile::kRecording);
+  data::Writer writer = start_copy(first, file.take_fd(), options.output);
   Filter filter(options, choice);
   uint64_t records = 0;
-  data::Reader second = source.open();
-  read_recording(second, [&](const data::Entry& entry) {
+  Reader second = source.open();
+  read_recording(second, [&](const Entry& entry) {
     if (!filter.keeps(entry)) return;
     writer.add(entry.record.bytes);
     if (++records % kRecordsInRound == 0) writer.finish_round();
   });
   writer.finish();
-  tools::warn("wrote " + options.output + ": " + std::to_string(writer.samples()) + " of " +
-              std::to_string(pass.samples + pass.markers) + " samples, from " +
-              std::to_string(choice.count()) + (choice.count() == 1 ? " span" : " spans"));
+  file.commit();
+  warn("wrote " + options.output + ": " + std::to_string(writer.samples()) + " of " +
+       std::to_string(pass.samples + pass.markers) + " samples, from " +
+       std::to_string(choice.count()) + (choice.count() == 1 ? " span" : " spans"));
   return 0;
 }
 

@@ -8,16 +8,16 @@
 #include <cinttypes>
 #include <fstream>
 
+#include "common/describe.hpp"
+#include "common/json.hpp"
 #include "common/merge.hpp"
+#include "common/recording.hpp"
 #include "common/tool.hpp"
+#include "common/units.hpp"
 #include "core/event.hpp"
 #include "core/text.hpp"
 #include "data/synthesize.hpp"
 #include "marker/child.hpp"
-#include "common/describe.hpp"
-#include "common/json.hpp"
-#include "common/recording.hpp"
-#include "common/spans.hpp"
 
 namespace marker_tool {
 namespace {

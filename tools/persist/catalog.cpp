@@ -9,7 +9,7 @@
 #include <set>
 #include <system_error>
 
-namespace perfrecord::persist {
+namespace tools::persist {
 namespace {
 
 using core::Error;
@@ -254,4 +254,4 @@ void Catalog::remove(const std::vector<std::string>& doomed) const {
   }
 }
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

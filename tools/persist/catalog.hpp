@@ -11,7 +11,7 @@
 #include "core/sys.hpp"
 #include "persist/definition.hpp"
 
-namespace perfrecord::persist {
+namespace tools::persist {
 
 struct EventInfo {
   std::string name;  // "system:event", "marker" or "PMU/0xCONFIG/"
@@ -77,4 +77,4 @@ class Catalog {
   std::string tracefs_;
 };
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

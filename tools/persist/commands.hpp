@@ -9,12 +9,10 @@
 
 namespace tools::persist {
 
-namespace core = perfrecord::core;
-using namespace perfrecord::persist;
-
 // All of them if `names` is empty.
 int list(const Catalog& catalog, const std::vector<std::string>& names, bool json);
-int tail(const Catalog& catalog, const std::string& name, bool follow, bool consume);
+int tail(const Catalog& catalog, const std::string& name, bool follow, bool consume,
+         const Words& decoders);
 int dump(const Catalog& catalog, const std::string& name, const std::string& output);
 
 }  // namespace tools::persist

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "persist/definition.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "core/sys.hpp"
 #include "core/text.hpp"
 
-namespace perfrecord::persist {
+namespace tools::persist {
 namespace {
 
 constexpr size_t kMaxName = 63;
@@ -41,20 +38,7 @@ void check_event(std::string_view event) {
   }
 }
 
-// Takes a decimal number off the front of `text`; 0 if there is none or it overflows.
-uint64_t take_number(std::string_view& text) {
-  uint64_t number = 0;
-  text.remove_prefix(std::from_chars(text.begin(), text.end(), number).ptr - text.begin());
-  return number;
-}
-
 }  // namespace
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -72,9 +56,8 @@ void check_name(std::string_view name) {
 }
 
 uint64_t parse_pages(std::string_view text) {
-  std::string_view rest = trim(text);
-  const uint64_t pages = take_number(rest);
-  if (!rest.empty() || !pages || pages > kMaxPages) {
+  const uint64_t pages = core::parse_count(text).value_or(0);
+  if (!pages || pages > kMaxPages) {
     refuse("number of pages", text, "use a power of two from 1 to 2^30, such as 16");
   }
   if (!std::has_single_bit(pages)) {
@@ -86,17 +69,9 @@ uint64_t parse_pages(std::string_view text) {
 }
 
 uint64_t parse_size(std::string_view text) {
-  std::string_view rest = trim(text);
-  uint64_t bytes = take_number(rest);
-  std::string unit(trim(rest));
-  const size_t prefix = std::string_view("kKmMgG").find(unit[0]);
-  if (prefix != std::string_view::npos) {
-    if (__builtin_mul_overflow(bytes, 1024ULL << 10 * (prefix / 2), &bytes)) bytes = 0;
-    unit.erase(0, strcasecmp(unit.c_str() + 1, "iB") ? 1 : 2);
-  }
+  const uint64_t bytes = core::parse_size(text).value_or(0);
   const uint64_t pages = bytes / core::page_size();
-  if ((!unit.empty() && unit != "B" && unit != "b") || !std::has_single_bit(bytes) || !pages ||
-      pages > kMaxPages) {
+  if (!std::has_single_bit(bytes) || !pages || pages > kMaxPages) {
     refuse("size", text,
            core::strf("use a power of two of at least %zuK, such as 256K or 4M",
                       core::page_size() / 1024));
@@ -146,4 +121,4 @@ std::string Definition::line() const {
   return text + core::strf(",pages=%lu%s", pages, overwrite ? ",overwrite" : "");
 }
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

@@ -7,7 +7,10 @@
 #include <string_view>
 #include <vector>
 
-namespace perfrecord::persist {
+#include "common/base.hpp"
+#include "core/parse.hpp"
+
+namespace tools::persist {
 
 constexpr size_t kMaxEvents = 32;
 constexpr uint64_t kDefaultPages = 16;
@@ -31,8 +34,8 @@ uint64_t parse_pages(std::string_view text);
 // "64K", "1 MiB" or "65536", as a number of pages.
 uint64_t parse_size(std::string_view text);
 
-std::string_view trim(std::string_view text);
+using core::trim;
 // Trimmed pieces, empty ones included.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

@@ -7,17 +7,17 @@
 #include <cstring>
 #include <map>
 
+#include "common/output_file.hpp"
 #include "common/tool.hpp"
+#include "common/tracefs.hpp"
 #include "core/event.hpp"
 #include "core/sample.hpp"
 #include "data/synthesize.hpp"
 #include "persist/rings.hpp"
-#include "persist/tracepoints.hpp"
 
 namespace tools::persist {
 namespace {
 
-namespace data = perfrecord::data;
 using core::strf;
 
 constexpr size_t kRecordsInRound = 4096;
@@ -116,6 +116,16 @@ void add_processes(data::Writer& writer, const data::EventInfo& event,
   }
 }
 
+// The kernel writes a loss down only with the next record that fits, which a full ring never gets.
+void add_untold_losses(data::Writer& writer, const data::EventInfo& event, const Info& info,
+                       std::map<int, uint64_t> told, uint64_t time) {
+  for (const RingInfo& ring : info.rings) {
+    if (ring.lost <= told[ring.cpu]) continue;
+    const data::Origin origin{0, 0, time, static_cast<uint32_t>(ring.cpu)};
+    writer.add(data::lost_record(event, origin, ring.lost - told[ring.cpu]));
+  }
+}
+
 }  // namespace
 
 int dump(const Catalog& catalog, const std::string& name, const std::string& output) {
@@ -123,7 +133,11 @@ int dump(const Catalog& catalog, const std::string& name, const std::string& out
   Rings rings(catalog, catalog.describe(name), Role::kObserver);
   std::vector<Copy> records;
   std::map<uint32_t, uint64_t> first_seen;
+  std::map<int, uint64_t> lost_by_cpu;
+  uint64_t last_time = 0;
   rings.catch_up([&](const Merger::Item& item) {
+    lost_by_cpu[rings[item.source].info().cpu] += core::lost_count(item.record());
+    last_time = std::max(last_time, item.time);
     records.push_back({item.bytes, std::nullopt});
     const EventInfo* const event = rings[item.source].event_of(item.record());
     if (!event || item.record().header().type != PERF_RECORD_SAMPLE) return;
@@ -132,7 +146,7 @@ int dump(const Catalog& catalog, const std::string& name, const std::string& out
     if (sample && sample->pid) first_seen.try_emplace(sample->pid, item.time);
   });
 
-  // All that can be refused comes before the file is touched.
+  rings.refresh();
   auto events = file_events(rings.info());
   check_distinguishable(name, events);
   if (std::ranges::any_of(events, needs_ip)) {
@@ -150,13 +164,16 @@ int dump(const Catalog& catalog, const std::string& name, const std::string& out
   data::Features features = data::host_features();
   if (!tracepoints.empty()) features[data::format::kTracingData] = tracing_data(tracepoints);
 
-  data::Writer writer(data::create_output(output), output, events, std::move(features));
+  OutputFile file(output, OutputFile::kRecording);
+  data::Writer writer(file.take_fd(), output, events, std::move(features));
   add_processes(writer, events[0], first_seen);
   for (size_t i = 0; i < records.size(); ++i) {
     writer.add(records[i].bytes);
     if ((i + 1) % kRecordsInRound == 0) writer.finish_round();
   }
+  add_untold_losses(writer, events[0], rings.info(), lost_by_cpu, last_time);
   writer.finish();
+  file.commit();
   const uint64_t samples = writer.samples();
   warn(strf("wrote %lu sample%s to %s", samples, samples == 1 ? "" : "s", output.c_str()));
   rings.report_losses();

@@ -2,14 +2,24 @@
 // A record as one line of text that is safe on a terminal.
 #pragma once
 
-#include "persist/commands.hpp"
+#include "common/describe.hpp"
 #include "persist/reader.hpp"
 #include "persist/tracepoints.hpp"
 
 namespace tools::persist {
 
-// "TIME [CPU] PID/TID EVENT: FIELDS\n". `time` stands in for a record that has none of its own.
-std::string format_line(const Reader& reader, core::Record record, uint64_t time,
-                        TracepointPrinter& tracepoints);
+class LineFormatter {
+ public:
+  explicit LineFormatter(const Words& decoders) : markers_(decoders) {}
+
+  // "TIME [CPU] PID/TID EVENT: FIELDS\n". `time` stands in for a record that has none of its own.
+  std::string line(const Reader& reader, core::Record record, uint64_t time);
+
+ private:
+  std::string describe(const EventInfo& event, const core::Sample& sample);
+
+  Narrator markers_;
+  TracepointPrinter tracepoints_;
+};
 
 }  // namespace tools::persist

@@ -2,8 +2,8 @@
 // perf persist list
 #include <algorithm>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
+#include "common/json.hpp"
 #include "common/tool.hpp"
 #include "core/text.hpp"
 #include "persist/commands.hpp"
@@ -12,7 +12,6 @@ namespace tools::persist {
 namespace {
 
 using core::strf;
-using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 
 bool has_consumer(const Info& info) {
@@ -25,30 +24,23 @@ uint64_t fullest(const Info& info) {
   return most;
 }
 
-Json to_json(const Info& info) {
-  Json cpus = Json::array();
-  Json rings = Json::array();
+void write_json(Json& json, const Info& info) {
+  json.object().add("name", info.name).add_all("events", info.event_names());
+  json.key("cpus").array();
+  for (const RingInfo& ring : info.rings) json.value(ring.cpu);
+  json.end().add("pages", info.pages).add("size", info.ring_size());
+  json.add("overwrite", info.rings[0].overwrite);
+  json.add("fill", static_cast<double>(fullest(info)) / static_cast<double>(info.ring_size()));
+  json.add("lost", info.lost()).add("consumer", has_consumer(info));
+  json.key("creator").object().add("origin", info.origin).add("pid", info.pid);
+  json.add("uid", info.uid).add("comm", info.comm).end();
+  json.key("rings").array();
   for (const RingInfo& ring : info.rings) {
-    cpus.push_back(ring.cpu);
-    rings.push_back({{"cpu", ring.cpu},
-                     {"online", ring.online},
-                     {"used", ring.used(info.ring_size())},
-                     {"lost", ring.lost},
-                     {"paused", ring.paused},
-                     {"consumer", ring.consumer}});
+    json.object().add("cpu", ring.cpu).add("online", ring.online);
+    json.add("used", ring.used(info.ring_size())).add("lost", ring.lost);
+    json.add("paused", ring.paused).add("consumer", ring.consumer).end();
   }
-  return {{"name", info.name},
-          {"events", info.event_names()},
-          {"cpus", cpus},
-          {"pages", info.pages},
-          {"size", info.ring_size()},
-          {"overwrite", info.rings[0].overwrite},
-          {"fill", static_cast<double>(fullest(info)) / static_cast<double>(info.ring_size())},
-          {"lost", info.lost()},
-          {"consumer", has_consumer(info)},
-          {"creator",
-           {{"origin", info.origin}, {"pid", info.pid}, {"uid", info.uid}, {"comm", info.comm}}},
-          {"rings", rings}};
+  json.end().end();
 }
 
 std::string cpu_ranges(const std::vector<RingInfo>& rings) {
@@ -108,9 +100,10 @@ int list(const Catalog& catalog, const std::vector<std::string>& names, bool jso
     print_table(infos);
     return status;
   }
-  Json all = Json::array();
-  for (const Info& info : infos) all.push_back(to_json(info));
-  puts(all.dump(2, ' ', true, Json::error_handler_t::replace).c_str());
+  Json all(2);
+  all.array();
+  for (const Info& info : infos) write_json(all, info);
+  puts(all.end().take().c_str());
   return status;
 }
 

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf-persist's command line.
+#include <perfrecord_version.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
 #include "common/tool.hpp"
+#include "common/tracefs.hpp"
 #include "persist/commands.hpp"
-#include "persist/tracepoints.hpp"
 
 namespace tools::persist {
 namespace {
@@ -14,6 +16,7 @@ namespace {
 struct Options {
   std::string name;
   std::vector<std::string> words;
+  std::vector<std::string> decoders;
   std::string pages;
   std::string size;
   std::string output = "perf.data";
@@ -41,6 +44,7 @@ int parse_and_run(int argc, char** argv) {
   Options options;
   CLI::App app("Keeps perf events recording with no process attached, and reads them.",
                "perf persist");
+  app.set_version_flag("--version", "perf-persist " PERFRECORD_VERSION);
   app.require_subcommand(0, 1);
   app.footer("EVENT is SYSTEM:EVENT, as in mce:mce_record, or marker. See perf-persist(1).");
 
@@ -65,6 +69,9 @@ int parse_and_run(int argc, char** argv) {
   tail_one->add_option("NAME", options.name, "What to read")->required();
   tail_one->add_flag("-f,--follow", options.follow, "Wait for more, until it is removed");
   tail_one->add_flag("-c,--consume", options.consume, "Free each record once it is written out");
+  tail_one->add_option("--decoder", options.decoders, "Show binary markers as fields (repeatable)")
+      ->type_name("FILE.so")
+      ->allow_extra_args(false);
 
   auto* const dump_one = app.add_subcommand("dump", "Copy the records to a perf.data file");
   dump_one->add_option("NAME", options.name, "What to read")->required();
@@ -90,7 +97,8 @@ int parse_and_run(int argc, char** argv) {
   options.name = std::string(trim(options.name));
   for (std::string& word : options.words) word = std::string(trim(word));
   if (*list_all) return list(catalog, options.words, options.json);
-  if (*tail_one) return tail(catalog, options.name, options.follow, options.consume);
+  if (*tail_one)
+    return tail(catalog, options.name, options.follow, options.consume, options.decoders);
   if (*dump_one) return dump(catalog, options.name, options.output);
   catalog.remove(options.words);
   return 0;

@@ -17,7 +17,7 @@ _perf_persist() {
   COMPREPLY=()
 
   case $previous in
-  -o | --output)
+  -o | --output | --decoder)
     compopt -o default 2>/dev/null
     return 0
     ;;
@@ -25,12 +25,12 @@ _perf_persist() {
   esac
 
   if ((${#words[@]} == 2)); then
-    choices="create rm list tail dump --help"
+    choices="create rm list tail dump --help --version"
   elif [[ $current == -* ]]; then
     case $command in
     create) choices="--pages --size --overwrite" ;;
     list) choices="--json" ;;
-    tail) choices="--follow --consume" ;;
+    tail) choices="--follow --consume --decoder" ;;
     dump) choices="--output" ;;
     esac
     choices+=" --help"

@@ -10,7 +10,7 @@
 
 #include "core/sample.hpp"
 
-namespace perfrecord::persist {
+namespace tools::persist {
 namespace {
 
 constexpr int kAttempts = 8;
@@ -155,4 +155,4 @@ const EventInfo* Reader::event_of(core::Record record) const {
   return only;
 }
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

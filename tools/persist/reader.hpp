@@ -8,7 +8,7 @@
 #include "core/ring.hpp"
 #include "persist/catalog.hpp"
 
-namespace perfrecord::persist {
+namespace tools::persist {
 
 struct Entry {
   std::string bytes;
@@ -56,4 +56,4 @@ class Reader {
   bool started_ = false;
 };
 
-}  // namespace perfrecord::persist
+}  // namespace tools::persist

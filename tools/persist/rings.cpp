@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "persist/rings.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "common/tool.hpp"
@@ -14,19 +12,12 @@ using core::strf;
 
 constexpr int kJoinCheckMs = 1000;
 
-// One descriptor a CPU is more than the usual soft limit on the largest machines.
-void allow_many_files() {
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files)) return;
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-}
-
 }  // namespace
 
 Rings::Rings(const Catalog& catalog, Info info, Role role)
     : catalog_(catalog), info_(std::move(info)), role_(role) {
-  allow_many_files();
+  // One descriptor a CPU is more than the usual soft limit on the largest machines.
+  core::raise_file_limit();
   for (const RingInfo& ring : info_.rings) add(ring);
 }
 
@@ -111,8 +102,7 @@ bool Rings::wait() {
   return std::ranges::none_of(polls_, [](const pollfd& fd) { return fd.revents & POLLHUP; });
 }
 
-void Rings::report_losses() {
-  refresh();
+void Rings::report_losses() const {
   if (!info_.lost()) return;
   warn(strf("'%s' has lost %lu records since it was created; consume sooner or use more pages",
             info_.name.c_str(), info_.lost()));

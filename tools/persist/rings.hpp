@@ -28,7 +28,7 @@ class Rings {
 
   // Reads the description again, to learn of losses and of rings and events that have joined.
   void refresh();
-  void report_losses();
+  void report_losses() const;
 
  private:
   struct Source {

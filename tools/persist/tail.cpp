@@ -16,11 +16,11 @@ namespace {
 // Writes lines to stdout, and only then frees their records.
 class Output {
  public:
-  Output(Rings& rings, bool consume) : rings_(rings), consume_(consume) {}
+  Output(Rings& rings, bool consume, const Words& decoders)
+      : rings_(rings), consume_(consume), formatter_(decoders) {}
 
   void add(const Merger::Item& item) {
-    const std::string line =
-        format_line(rings_[item.source], item.record(), item.time, tracepoints_);
+    const std::string line = formatter_.line(rings_[item.source], item.record(), item.time);
     // A pipe takes this much whole or not at all, so a kill leaves no half line in one.
     if (text_.size() + line.size() > PIPE_BUF) flush();
     text_ += line;
@@ -37,14 +37,15 @@ class Output {
  private:
   Rings& rings_;
   bool consume_;
-  TracepointPrinter tracepoints_;
+  LineFormatter formatter_;
   std::string text_;
   std::map<size_t, uint64_t> tails_;
 };
 
 }  // namespace
 
-int tail(const Catalog& catalog, const std::string& name, bool follow, bool consume) {
+int tail(const Catalog& catalog, const std::string& name, bool follow, bool consume,
+         const Words& decoders) {
   Info info = catalog.describe(name);
   if (consume && std::ranges::any_of(info.rings, &RingInfo::overwrite)) {
     throw core::Error(EINVAL, "cannot consume '" + name +
@@ -52,7 +53,7 @@ int tail(const Catalog& catalog, const std::string& name, bool follow, bool cons
   }
   if (follow) catch_interrupts();
   Rings rings(catalog, std::move(info), consume ? Role::kConsumer : Role::kObserver);
-  Output output(rings, consume);
+  Output output(rings, consume, decoders);
   const Merger::Visit print = [&](const Merger::Item& item) { output.add(item); };
 
   bool exists = true;
@@ -63,6 +64,7 @@ int tail(const Catalog& catalog, const std::string& name, bool follow, bool cons
   }
   rings.catch_up(print);
   output.flush();
+  rings.refresh();
   rings.report_losses();
   if (!exists) warn("'" + name + "' was removed");
   return rings.damaged() ? kFailure : 0;

@@ -6,61 +6,13 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <memory>
 
 #include "common/tool.hpp"
-#include "core/sys.hpp"
+#include "common/tracefs.hpp"
 #include "core/text.hpp"
-#include "data/bytes.hpp"
-
-// libtracefs 1.6 has a header that does not compile as C++.
-extern "C" {
-const char* tracefs_tracing_dir();
-char* tracefs_instance_file_read(struct tracefs_instance* instance, const char* file, int* size);
-}
 
 namespace tools::persist {
 namespace {
-
-namespace core = perfrecord::core;
-using perfrecord::data::put;
-
-constexpr bool kBigEndian = std::endian::native == std::endian::big;
-
-// Empty if it cannot be read.
-std::string tracing_file(const std::string& path) {
-  const std::unique_ptr<char, decltype(&free)> text(
-      tracefs_instance_file_read(nullptr, path.c_str(), nullptr), free);
-  return text ? text.get() : "";
-}
-
-std::string needed_file(const std::string& path) {
-  std::string text = tracing_file(path);
-  if (text.empty()) {
-    throw core::Error(EACCES, "cannot read " + find_tracefs() + "/" + path +
-                                  "; run as root, or let your group read it");
-  }
-  return text;
-}
-
-std::string system_of(const std::string& event) {
-  return event.substr(0, event.find(':'));
-}
-
-std::string format_of(std::string event) {
-  std::ranges::replace(event, ':', '/');
-  return needed_file("events/" + event + "/format");
-}
-
-void put_name(std::string& out, const std::string& name) {
-  out.append(name).push_back('\0');
-}
-
-template <typename Size>
-void put_sized(std::string& out, const std::string& text) {
-  put<Size>(out, text.size());
-  out += text;
-}
 
 // Linux 7.3 leaves this macro unexpanded in mce_record's format. libtraceevent 1.7 does not know
 // it, and would print every field in decimal.
@@ -78,47 +30,10 @@ void expand_byte_arrays(std::string& format) {
 
 }  // namespace
 
-std::string find_tracefs() {
-  tep_set_loglevel(TEP_LOG_NONE);
-  const char* const path = tracefs_tracing_dir();
-  if (!path) {
-    throw core::Error(ENOENT,
-                      "tracefs is not mounted; as root, mount -t tracefs none /sys/kernel/tracing");
-  }
-  return path;
-}
-
-// The layout is the one that tools/perf/util/trace-event-read.c reads.
-std::string tracing_data(const std::vector<std::string>& events) {
-  std::string out = "\x17\x08\x44tracing";
-  put_name(out, "0.6");
-  put<uint8_t>(out, kBigEndian);
-  put<uint8_t>(out, sizeof(long));
-  put<uint32_t>(out, core::page_size());
-  for (const std::string header : {"header_page", "header_event"}) {
-    put_name(out, header);
-    put_sized<uint64_t>(out, needed_file("events/" + header));
-  }
-  put<uint32_t>(out, 0);  // ftrace's own events can go with the rest
-
-  std::map<std::string, std::vector<std::string>> systems;
-  for (const std::string& event : events) systems[system_of(event)].push_back(format_of(event));
-  put<uint32_t>(out, systems.size());
-  for (const auto& [system, formats] : systems) {
-    put_name(out, system);
-    put<uint32_t>(out, formats.size());
-    for (const std::string& format : formats) put_sized<uint64_t>(out, format);
-  }
-
-  put_sized<uint32_t>(out, "");  // kallsyms, which perf ignores
-  put_sized<uint32_t>(out, tracing_file("printk_formats"));
-  put_sized<uint64_t>(out, "");  // saved_cmdlines
-  return out;
-}
-
 TracepointPrinter::TracepointPrinter() : tep_(tep_alloc()) {
   if (!tep_) throw std::bad_alloc();
-  const tep_endian endian = kBigEndian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN;
+  const tep_endian endian =
+      std::endian::native == std::endian::big ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN;
   tep_set_file_bigendian(tep_, endian);
   tep_set_local_bigendian(tep_, endian);
   tep_set_long_size(tep_, sizeof(long));
@@ -131,7 +46,7 @@ TracepointPrinter::~TracepointPrinter() {
 tep_event* TracepointPrinter::load(const std::string& name) {
   std::string format;
   try {
-    format = format_of(name);
+    format = tracepoint_format(name);
   } catch (const core::Error& error) {
     warn(std::string("printing hex: ") + error.what());
     return nullptr;
@@ -148,7 +63,8 @@ tep_event* TracepointPrinter::load(const std::string& name) {
   }
   expand_byte_arrays(format);
   tep_event* event = nullptr;
-  tep_parse_format(tep_, &event, format.data(), format.size(), system_of(name).c_str());
+  tep_parse_format(tep_, &event, format.data(), format.size(),
+                   name.substr(0, name.find(':')).c_str());
   if (!event) warn("printing hex: libtraceevent cannot parse the format of " + name);
   return event;
 }

@@ -1,22 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-// What libtracefs and libtraceevent know: where tracefs is, and what tracepoints' records mean.
+// Prints the records of the running kernel's tracepoints.
 #pragma once
 
 #include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
 struct tep_event;
 struct tep_handle;
 
 namespace tools::persist {
-
-// Mounts it if need be. Throws core::Error.
-std::string find_tracefs();
-
-// perf.data's tracing data for events named SYSTEM:EVENT. Throws core::Error.
-std::string tracing_data(const std::vector<std::string>& events);
 
 class TracepointPrinter {
  public:

@@ -36,7 +36,7 @@ void send_from_everywhere(const Event& listener) {
     route.say(listener, "covered");
     in_thread([&] { route.say(listener, "uncovered"); });
   }
-  Uring uring;
+  tools::Uring uring;
   uring.queue_marker(listener.fd(), 0, "worker")->flags = IOSQE_ASYNC;
   CHECK_EQ(uring.submit(), 0);
 }

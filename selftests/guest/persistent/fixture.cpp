@@ -9,7 +9,7 @@
 namespace persistent {
 namespace {
 
-namespace persist = perfrecord::persist;
+namespace persist = tools::persist;
 
 constexpr const char* kTracefs = "/sys/kernel/tracing";
 

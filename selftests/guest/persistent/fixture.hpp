@@ -15,8 +15,8 @@ using namespace support;
 using harness::Child;
 using harness::error_of;
 using harness::in_child;
-using perfrecord::persist::Info;
-using perfrecord::persist::RingInfo;
+using tools::persist::Info;
+using tools::persist::RingInfo;
 
 constexpr int kObserver = O_RDONLY;
 constexpr int kConsumer = O_RDWR;

@@ -19,7 +19,7 @@ std::string users_of_tracepoint() {
 std::string idle_events(size_t count) {
   const std::string all = read_file(tracefs("available_events"));
   std::string events;
-  for (const std::string_view event : perfrecord::persist::split(all, '\n')) {
+  for (const std::string_view event : tools::persist::split(all, '\n')) {
     if (!count || !(event.starts_with("io_uring:") || event.starts_with("cgroup:") ||
                     event.starts_with("alarmtimer:") || event.starts_with("filelock:"))) {
       continue;

@@ -2,24 +2,24 @@
 // perf persist dump, read by the distribution's perf, and copies of rings that are being written.
 #include <algorithm>
 
-#include "persist/reader.hpp"
 #include "guest/persistent/fixture.hpp"
+#include "persist/reader.hpp"
 
 using namespace persistent;
-namespace persist = perfrecord::persist;
+namespace persist = tools::persist;
 
 namespace {
 
 std::string dump_and_script(const Name& name, const std::string& options = "") {
-  // Not the perf on PATH, which is the one with the series.
-  harness::require(access("/usr/bin/perf", X_OK) == 0, "this test needs /usr/bin/perf");
   const harness::Output dumped = tool("dump " + name.str() + " -o ring.data");
   CHECK_CONTAINS(dumped.err, "samples to ring.data");
   CHECK_EQ(dumped.status, 0);
-  const harness::Output script = harness::shell("/usr/bin/perf script -i ring.data " + options);
+  const harness::Output script =
+      harness::shell(harness::stock_perf() + " script -i ring.data " + options);
   CHECK_EQ(script.err, "");
   CHECK_EQ(script.status, 0);
-  return script.out;
+  // Versions of perf differ in the widths of their columns.
+  return harness::shell("tr -s ' '", script.out).out;
 }
 
 // Its length and every byte follow from the number, so a torn copy cannot pass for one.
@@ -46,8 +46,26 @@ TEST(perf_script_decodes_tracepoints_among_markers) {
   CHECK_CONTAINS(script.substr(script.find(fired(41))), fired(42));
   CHECK_CONTAINS(script, "newcomm=dumped");
   CHECK_CONTAINS(script, " marker:");
-  CHECK_CONTAINS(script, strf(" dumped %5d [%03d]", getpid(), nth_cpu(1)));
+  CHECK_CONTAINS(script, strf(" dumped %d [%03d]", getpid(), nth_cpu(1)));
   CHECK_LE(held, Tap(name, nth_cpu(0)).samples().size());
+}
+
+TEST(the_file_counts_each_loss_once_whether_or_not_the_ring_had_room_to_say_so) {
+  const int cpu = pin_to();
+  const Name name = define("marker,pages=1");
+  const auto check_losses = [&] {
+    CHECK_EQ(tool("dump " + name.str()).status, 0);
+    CHECK_CONTAINS(harness::shell("perf-marker report").out,
+                   strf(" %lu records lost", name.info().lost()));
+  };
+  say_numbers(2000);
+  CHECK_LT(100, name.info().lost());
+  check_losses();
+  CHECK_CONTAINS(harness::shell(harness::stock_perf() + " script --show-lost-events").out,
+                 strf("lost %lu\n", name.info().lost()));
+  Tap(name, cpu, kConsumer).take();
+  say_numbers(2000);
+  check_losses();
 }
 
 TEST(an_empty_ring_gives_a_valid_file) {

@@ -8,12 +8,12 @@
 #include <csignal>
 #include <set>
 
-#include "send/encoding.hpp"
-#include "persist/reader.hpp"
 #include "guest/persistent/fixture.hpp"
+#include "persist/reader.hpp"
+#include "send/encoding.hpp"
 
 using namespace persistent;
-namespace persist = perfrecord::persist;
+namespace persist = tools::persist;
 
 namespace {
 
@@ -210,7 +210,7 @@ TEST(tail_shows_every_kind_of_marker_and_no_control_character) {
   say(std::string("\x1b]0;x\a\r\n\x9b\0\xc3\xa9", 12));
   CHECK_EQ(send_prctl(0x2a, "\x1b\xff"), 0);
   for (const marker::Payload& payload :
-       {marker::encode_span_begin(5, "a\bb"), marker::encode_span_end(5),
+       {marker::encode_span_begin(5, "a\bb"), marker::encode_span_end(6),
         marker::encode_value("v\t", 1.5)}) {
     CHECK_EQ(send_prctl(payload.type(), payload.bytes()), 0);
   }
@@ -218,8 +218,26 @@ TEST(tail_shows_every_kind_of_marker_and_no_control_character) {
   CHECK_EQ(events_in(tool("tail " + name.str()).out),
            (Texts{kTracepoint + strf(": pid=%d comm=\\x1b[2J\\n oom_score_adj=1", getpid()),
                   "marker: \\x1b]0;x\\x07\\r\\n\\x9b\\x00\xc3\xa9", "marker(0x2a): 1bff",
-                  "marker(begin 0x5): a\\x08b", "marker(end 0x5):", "marker(value): v\\t=1.5",
+                  "marker(begin 0x5): a\\x08b", "marker(end 0x6):", "marker(value): v\\t=1.5",
                   "marker: " + std::string(PERF_MARKER_MAX_SIZE, 'x')}));
+}
+
+TEST(tail_times_spans_and_takes_decoders) {
+  namespace marker = perfrecord::marker;
+  const Name name = define();
+  for (const marker::Payload& payload :
+       {marker::encode_span_begin(5, "load"), marker::encode_span_leave(5),
+        marker::encode_span_end(5)}) {
+    CHECK_EQ(send_prctl(payload.type(), payload.bytes()), 0);
+  }
+  CHECK_EQ(send_prctl(0x1001, std::string(16, '\0') + "/x"), 0);
+  const std::string folder = harness::self().substr(0, harness::self().rfind("/bin/"));
+  const Texts lines =
+      events_in(tool("tail --decoder " + folder + "/lib/request-decoder.so " + name.str()).out);
+  CHECK_EQ(lines.size(), 4);
+  CHECK_EQ(lines[1], "marker(leave 0x5):");
+  CHECK_CONTAINS(lines[2], "marker(end 0x5): load after ");
+  CHECK_CONTAINS(lines[3], "marker(0x1001): id=0 ");
 }
 
 TEST(tail_reports_losses) {

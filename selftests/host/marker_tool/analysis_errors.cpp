@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // What report, slice and export do with bad input and output, and past their limits.
+#include <csignal>
+
 #include "common/durations.hpp"
 #include "host/marker_tool/files.hpp"
 
@@ -39,12 +41,29 @@ TEST(output_errors_are_reported) {
   CHECK_NE(access("out", F_OK), 0);
 }
 
+TEST(an_output_that_is_cut_short_leaves_the_earlier_one_alone) {
+  Builder file;
+  for (uint64_t time = 1; time < 40000; time += 2) file.span(time, time + 1, "s");
+  save(file.bytes());
+  save("precious", "out");
+  for (const std::string tool : {"perf-marker export -o out", "perf-marker slice -s s -o out"}) {
+    const std::string limited = "ulimit -c 0; ulimit -f 100; exec env ";
+    CHECK_EQ(harness::shell(limited + "--default-signal=XFSZ " + tool).status, 128 + SIGXFSZ);
+    expect_error(limited + "--ignore-signal=XFSZ " + tool, 1, "File too large");
+    CHECK_EQ(read_file("out"), "precious");
+    CHECK_EQ(succeed("ls -A").out, "out\nperf.data\n");
+  }
+  succeed("perf-marker slice -s s -o out && ln -s out.old link && perf-marker export -o link");
+  CHECK_CONTAINS(read_file("out.old"), "traceEvents");
+  CHECK_CONTAINS(succeed("perf-marker export -o /dev/stdout").out, "traceEvents");
+}
+
 TEST(a_reader_that_leaves_early_ends_the_tool_quietly) {
-  require_perf();
   Builder file;
   for (uint64_t time = 1; time < 40000; time += 2) file.span(time, time + 1, "fills a pipe");
   save(file.bytes());
-  const std::string pipeline = "{ " + harness::stock_perf() + " marker export; echo $? >&2; } | true";
+  const std::string pipeline =
+      "{ " + harness::stock_perf() + " marker export; echo $? >&2; } | true";
   CHECK_EQ(succeed("env --default-signal=PIPE sh", pipeline).err, "141\n");
   CHECK_CONTAINS(succeed("env --ignore-signal=PIPE sh", pipeline).err, "Broken pipe\n1\n");
 }
@@ -53,11 +72,11 @@ TEST(a_recording_without_markers_says_how_to_make_one) {
   Builder file;
   file.sample(1);
   save(file.bytes());
-  CHECK_CONTAINS(succeed("perf-marker report").err, "record with -R -e marker//");
+  CHECK_CONTAINS(succeed("perf-marker report").err, "record with `perf marker record`");
 }
 
 TEST(percentiles_stay_close_once_exact_values_have_no_room) {
-  marker_tool::Durations durations;
+  tools::Durations durations;
   size_t room = 400;
   for (uint64_t i = 1; i <= 1000; ++i) durations.add(i * 10'007, room);
   CHECK(!durations.exact());

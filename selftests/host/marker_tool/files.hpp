@@ -28,8 +28,4 @@ inline void expect_error(const std::string& command, int status, std::string_vie
   CHECK_EQ(output.status, status);
 }
 
-inline void require_perf() {
-  harness::require(access("/usr/bin/perf", X_OK) == 0, "needs the distribution's perf");
-}
-
 }  // namespace testdata

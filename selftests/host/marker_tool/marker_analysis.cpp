@@ -81,9 +81,9 @@ std::string outline(const json& events) {
 }
 
 Times samples_in(const std::string& path) {
-  perfrecord::data::Reader reader(path);
+  tools::Reader reader(path);
   Times times;
-  perfrecord::data::read_in_order(reader, [&](const auto& entry) {
+  tools::read_in_order(reader, [&](const auto& entry) {
     if (entry.type == PERF_RECORD_SAMPLE && !entry.marker) times.push_back(entry.sample.time);
   });
   return times;
@@ -220,7 +220,6 @@ TEST(two_log_lines_can_stand_for_a_span) {
 }
 
 TEST(perf_report_shows_only_a_slices_functions) {
-  require_perf();
   Builder file = with_our_code();
   file.span(10, 20, "a");
   file.span(30, 40, "b");
@@ -228,7 +227,7 @@ TEST(perf_report_shows_only_a_slices_functions) {
   file.sample(15, kFirst);
   file.sample(35, kSecond);
   CHECK_EQ(sliced(file, "--span a --span c"), Times{15});
-  const std::string shown = succeed("/usr/bin/perf report --stdio -i out.data").out;
+  const std::string shown = succeed(harness::stock_perf() + " report --stdio -i out.data").out;
   CHECK_CONTAINS(shown, "hot::first");
   CHECK_EQ(shown.find("hot::second"), std::string::npos);
   CHECK_CONTAINS(succeed("perf-marker report -i out.data").out, "4 markers, 1 other");
@@ -278,6 +277,16 @@ TEST(export_keeps_spans_that_do_not_nest_off_the_threads_track) {
 "i" "(end without a beginning)" 10 7.0
 "i" "open (no end)" 10 8.0
 )x");
+}
+
+TEST(export_writes_no_number_with_more_digits_than_perfetto_can_read) {
+  Builder file;
+  for (const double number : {1. / 7000, 0.25, 123456789012345678901.}) {
+    file.send(1000, perfrecord::marker::encode_value("v", number));
+  }
+  CHECK_EQ(exported(file)[0]["args"]["value"].get<double>(), 1. / 7000);
+  CHECK_EQ(succeed("grep -o '\"value\":[^}]*' out.json | cut -d: -f2").out,
+           "1.4285714285714287e-04\n0.25\n1.2345678901234568e+20\n");
 }
 
 TEST(a_decoder_turns_a_binary_marker_into_fields) {

@@ -21,23 +21,23 @@ struct Contents {
   uint64_t late = 0;
 };
 
-Contents read_path(const std::string& path, const data::OrderOptions& options = {}) {
-  data::Reader reader(path);
+Contents read_path(const std::string& path, const tools::OrderOptions& options = {}) {
+  tools::Reader reader(path);
   Contents contents;
-  const auto visit = [&](const data::Entry& entry) {
+  const auto visit = [&](const tools::Entry& entry) {
     if (entry.marker) {
-      contents.markers.emplace_back(data::load_text(entry.marker->data));
+      contents.markers.emplace_back(tools::load_text(entry.marker->data));
     } else if (entry.type == PERF_RECORD_SAMPLE) {
       contents.sample_times.push_back(entry.sample.time);
     }
   };
-  contents.late = data::read_in_order(reader, visit, options);
+  contents.late = tools::read_in_order(reader, visit, options);
   for (const std::string& warning : reader.warnings()) contents.warnings += warning + "\n";
   contents.lost = reader.lost();
   return contents;
 }
 
-Contents read_bytes(const std::string& bytes, const data::OrderOptions& options = {}) {
+Contents read_bytes(const std::string& bytes, const tools::OrderOptions& options = {}) {
   save(bytes);
   return read_path("perf.data", options);
 }
@@ -161,7 +161,7 @@ TEST(counts_records_that_break_a_rounds_promise) {
 
 TEST(reads_the_librarys_files) {
   save(three_markers().bytes());
-  data::Reader reader("perf.data");
+  tools::Reader reader("perf.data");
   std::vector<data::EventInfo> events;
   for (const auto& event : reader.events())
     events.push_back({event->attr, event->name, event->ids});
@@ -172,16 +172,16 @@ TEST(reads_the_librarys_files) {
 }
 
 TEST_WITHIN(finds_the_samples_that_perf_script_finds, 180) {
-  require_perf();
+  const std::string perf = harness::stock_perf();
   for (const std::string how : {"-o perf.data", "-z -o perf.data", "-o - >perf.data"}) {
-    succeed("/usr/bin/perf record -N -e cpu-clock/call-graph=dwarf/u -e page-faults/period=1/u " +
-            how + " sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'");
+    succeed(perf + " record -N -e cpu-clock/call-graph=dwarf/u -e page-faults/period=1/u " + how +
+            " sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'");
     std::string times;
     const Contents contents = read_path("perf.data");
     for (const uint64_t time : contents.sample_times) times += std::to_string(time) + "\n";
     CHECK_LT(10, contents.sample_times.size());
-    CHECK_EQ(times, succeed("/usr/bin/perf script -G --ns -F time -i perf.data | "
-                            "tr -d ' .:' | sed 's/^0*//'")
+    CHECK_EQ(times, succeed(perf + " script -G --ns -F time -i perf.data | "
+                                   "tr -d ' .:' | sed 's/^0*//'")
                         .out);
     CHECK_EQ(contents.markers, Texts{});
     CHECK_EQ(contents.warnings, "");

@@ -19,7 +19,7 @@ FUZZERS := $(FUZZ)/record $(FUZZ)/recording
 
 $(FUZZ)/obj/%.o: %.cpp
 	$(call say,CXX)
-	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $(ALL_CPPFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c $< $(finish)
+	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $(ALL_CPPFLAGS) $(TOOLS_CPPFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c $< $(finish)
 $(FUZZERS): $(FUZZ)/%: $(FUZZ)/obj/$(MARKER_TEST_PROGRAMS)/fuzz_%.o $(FUZZ_SOURCES:%=$(FUZZ)/obj/%.o)
 	$(call say,LD)
 	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $^ $(MARKER_LDLIBS) $(finish)

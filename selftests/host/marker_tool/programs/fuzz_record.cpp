@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/reader.hpp"
 #include "common/describe.hpp"
 #include "common/elf.hpp"
+#include "common/reader.hpp"
 
 namespace {
 
@@ -19,11 +19,11 @@ void require_printable(const std::string& text) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
-  using namespace marker_tool;
+  using namespace tools;
   constexpr size_t kBody = sizeof(perf_event_attr);
   if (size < kBody) return 0;
   const std::string_view input(bytes, size);
-  const auto attr = data::load<perf_event_attr>(input);
+  const auto attr = load<perf_event_attr>(input);
   // The parsers do not look at the header, so the attr's last bytes can stand for it.
   const core::Record record{input.substr(kBody - sizeof(perf_event_header))};
 
@@ -34,6 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   if (const auto marker = sample ? core::parse_marker(*sample) : std::nullopt) {
     const Description shown = Describer().describe(*marker);
     require_printable(shown.line());
+    require_printable(shown.tagged_line());
     require_printable(shown.json_members());
   }
   return 0;

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "common/reader_order.hpp"
-#include "marker/commands.hpp"
+#include "marker/analysis.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   using namespace marker_tool;
@@ -29,10 +29,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
         slice({input, output, spans.between ? Words{} : Words{"s"}, spans, false});
       },
       [&] {
-        data::Reader reader(input);
+        tools::Reader reader(input);
         (void)reader.build_ids();
         // Spilling to a file is slow, so only some inputs do.
-        if (size % 8 == 0) data::read_in_order(reader, [](const data::Entry&) {}, {size / 4, {}});
+        if (size % 8 == 0) tools::read_in_order(reader, [](const tools::Entry&) {}, {size / 4, {}});
       }};
   for (const auto& use : uses) {
     try {
