@@ -122,3 +122,23 @@ ROUTE_TEST(a_stalled_sender_holds_nobody_up, kEveryRoute) {
   sender.join();
   CHECK_EQ(listener.texts(), Texts{"late"});
 }
+
+#ifdef __x86_64__
+TEST(a_stack_dump_at_the_end_of_the_address_space_is_whole_words) {
+  Listener listener(stateful_attr());
+  constexpr uintptr_t kEnd = (1UL << 47) - 4096;
+  for (const uintptr_t stack : {kEnd - 3, kEnd - 21}) {
+    long result = __NR_perf_marker;
+    register long target asm("r10") = kToAll;
+    uintptr_t swapped = stack;
+    asm volatile("xchg %1, %%rsp; syscall; xchg %1, %%rsp"
+                 : "+a"(result), "+b"(swapped)
+                 : "D"(0L), "S"(3L), "d"("end"), "r"(target)
+                 : "rcx", "r11", "memory");
+    CHECK_EQ(result, 0);
+    const Heard marker = listener.one();
+    CHECK_EQ(marker.bytes->size() % 8, 0);
+    CHECK_EQ(marker.text(), "end");
+  }
+}
+#endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // What a reader, or many events, may cost the rest of the machine.
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <thread>
 
@@ -33,6 +34,26 @@ void check_nobody_waits(int role, const std::function<long(int fd, char* buffer)
   CHECK_LE(0, result);
 }
 
+// Removing `name` has to wait for `call`, which stalls with a lock that perf or the VFS holds.
+void check_readers_go_on(const Name& name, const std::function<long(char* buffer)>& call,
+                         const std::function<void()>& meanwhile) {
+  const Name other = define();
+  const StalledPage page;
+  std::thread stalled([&] { CHECK_LT(0, call(page.address())); });
+  page.await_fault();
+  std::thread remover([&] { name.remove(); });
+
+  CHECK(eventually([&] { return listing().find(name.str() + "=") == std::string::npos; }));
+  Tap consumer(other, pin_to(), kConsumer);
+  say("heard");
+  CHECK_EQ(consumer.take(), Texts{"heard"});
+  meanwhile();
+
+  page.release();
+  stalled.join();
+  remover.join();
+}
+
 long switches() {
   rusage usage{};
   CHECK_EQ(getrusage(RUSAGE_THREAD, &usage), 0);
@@ -52,6 +73,27 @@ TEST(a_stalled_request_for_the_id_holds_nobody_up) {
 TEST(a_stalled_filter_holds_nobody_up) {
   check_nobody_waits(kConsumer,
                      [](int fd, char* from) { return ioctl(fd, PERF_EVENT_IOC_SET_FILTER, from); });
+}
+
+TEST(a_watched_task_that_stalls_holds_no_reader_up) {
+  const int cpu = pin_to();
+  const Name name;
+  const Child watched([] { pause(); });
+  const Listener persisted(marker_attr(), Scope::of_task(watched.pid(), cpu));
+  CHECK_EQ(name.adopt(persisted), 0);
+  const Event own(software_attr(), Scope::of_task(watched.pid()));
+  const auto hung_up = [&] { return poll_now(persisted.fd()) & POLLHUP; };
+  // Until the removal has stopped the event, the ring must not claim to have ended.
+  check_readers_go_on(
+      name, [&](char* to) { return read(own.fd(), to, 64); }, [&] { CHECK(!hung_up()); });
+  CHECK(hung_up());
+}
+
+TEST(a_stalled_listing_of_its_folder_holds_no_reader_up) {
+  const Name name = define();
+  const Fd folder = open_file(name.path(), O_RDONLY | O_DIRECTORY);
+  check_readers_go_on(
+      name, [&](char* to) { return syscall(SYS_getdents64, folder.get(), to, 1024); }, [] {});
 }
 
 TEST(a_reader_reads_what_the_creator_does_in_every_format) {

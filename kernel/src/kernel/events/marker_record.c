@@ -24,6 +24,8 @@ struct marker_sample {
 	int			ret;
 };
 
+static struct perf_callchain_entry no_callchain;
+
 struct marker_lost_record {
 	struct perf_event_header	header;
 	u64				id;
@@ -76,7 +78,6 @@ static void marker_sample_no_state(struct marker_sample *sample,
 	const u64 counted = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
 			    PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR |
 			    PERF_SAMPLE_AUX;
-	static struct perf_callchain_entry no_callchain;
 	struct perf_sample_data *data = &sample->data;
 
 	/* Each of these is then one word that says "nothing". */
@@ -103,11 +104,12 @@ static u32 marker_sample_fit(struct perf_sample_data *data,
 	u32 size = perf_sample_data_size(data, event);
 	u32 cut;
 
-	if (size <= MARKER_MAX_RECORD ||
-	    !(data->type & PERF_SAMPLE_STACK_USER) || !data->stack_user_size)
+	if (!(data->type & PERF_SAMPLE_STACK_USER) || !data->stack_user_size)
 		return size;
 
-	cut = min_t(u64, size - MARKER_MAX_RECORD, data->stack_user_size);
+	/* A dump that ends with the address space need not be whole words. */
+	cut = size > MARKER_MAX_RECORD ? size - MARKER_MAX_RECORD : size % sizeof(u64);
+	cut = min_t(u64, cut, data->stack_user_size);
 	data->stack_user_size -= cut;
 	/* An empty dump has no dyn_size word either. */
 	return size - cut - (data->stack_user_size ? 0 : sizeof(u64));
@@ -228,29 +230,41 @@ int marker_record_for(struct perf_event *event, struct marker *marker,
 }
 
 /*
- * A call chain lives in a per-CPU buffer until the record is written. Whatever
- * traces us meanwhile must not put its own there: the record would change size
- * and hold kernel addresses.
- *
- * The recursion context keeps perf's events out, as for any software event.
- * BPF programs run without one, so the buffer itself is held against those.
+ * A call chain lives in a per-CPU buffer until the record is written. A tracer
+ * that put its own there meanwhile would change the record's size, and give it
+ * kernel addresses. So hold the buffer. Returns whether that is to be undone.
  */
+static bool marker_hold_callchain(struct perf_event *event, struct perf_sample_data *data,
+				  struct pt_regs *regs, int *rctx)
+{
+	struct perf_callchain_entry *chain = perf_callchain(event, regs);
+	bool held = get_callchain_entry(rctx);
+
+	/* BPF may have come between those two. Its chains have no context mark. */
+	if (!held || (chain->nr && chain->ip[0] < PERF_CONTEXT_MAX))
+		chain = &no_callchain;
+
+	data->callchain = chain;
+	data->dyn_size += (1 + chain->nr) * sizeof(u64);
+	data->sample_flags |= PERF_SAMPLE_CALLCHAIN;
+	return held;
+}
+
+/* Like any software event, this keeps perf's other events out meanwhile. */
 static void marker_overflow_alone(struct perf_event *event,
 				  struct perf_sample_data *data,
 				  struct pt_regs *regs)
 {
 	int rctx = perf_swevent_get_recursion_context();
 	int chain_rctx;
-	bool held = false;
+	bool held;
 
 	/* We come straight from a system call, so this is not nested. */
 	if (WARN_ON_ONCE(rctx < 0))
 		return;
 
-	if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
-		perf_sample_save_callchain(data, event, regs);
-		held = get_callchain_entry(&chain_rctx);
-	}
+	held = (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) &&
+	       marker_hold_callchain(event, data, regs, &chain_rctx);
 
 	__perf_event_overflow(event, /* throttle= */ 0, data, regs);
 

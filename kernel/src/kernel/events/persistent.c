@@ -18,13 +18,14 @@
 #include "marker.h"
 #include "persistent.h"
 
-DEFINE_MUTEX(perf_persistent_lock);	/* see persistent.h */
+static DEFINE_MUTEX(persistent_change_lock);	/* see persistent.h */
+DEFINE_MUTEX(perf_persistent_lock);		/* likewise */
 LIST_HEAD(perf_persistent_list);
 static struct rb_root persistent_names = RB_ROOT;
 
 static struct dentry *persistent_dir;
 
-/* Grows only under perf_persistent_lock, so a check there stays true. */
+/* Grows only under persistent_change_lock, so a check there stays true. */
 static atomic_long_t charged_pages;
 static int sysctl_perf_event_persistent_kb = -1;
 
@@ -137,12 +138,14 @@ static void ring_stop(struct perf_persistent_ring *ring)
 {
 	unsigned int i;
 
-	WRITE_ONCE(ring->removed, true);
 	for (i = 0; i < ring->nr_events; i++)
 		perf_event_ioctl(ring->events[i], PERF_EVENT_IOC_DISABLE, 0);
 
 	/* For the events that write here but never joined. */
 	rb_toggle_paused(ring->rb, true);
+
+	/* Pairs with the acquire in poll, which then sees the final head. */
+	smp_store_release(&ring->stopped, true);
 	perf_event_wakeup(ring->events[0]);
 }
 
@@ -185,7 +188,8 @@ static bool name_less(struct rb_node *a, const struct rb_node *b)
 
 struct perf_persistent *perf_persistent_find(const char *name)
 {
-	lockdep_assert_held(&perf_persistent_lock);
+	lockdep_assert(lockdep_is_held(&perf_persistent_lock) ||
+		       lockdep_is_held(&persistent_change_lock));
 
 	return rb_entry_safe(rb_find(name, &persistent_names, name_cmp),
 			     struct perf_persistent, by_name);
@@ -194,9 +198,22 @@ struct perf_persistent *perf_persistent_find(const char *name)
 static void persistent_publish(struct perf_persistent *pers)
 {
 	lockdep_assert_cpus_held();
+	lockdep_assert_held(&perf_persistent_lock);
 
 	list_add_tail(&pers->entry, &perf_persistent_list);
 	rb_add(&pers->by_name, &persistent_names, name_less);
+}
+
+static void persistent_withdraw(struct perf_persistent *pers)
+{
+	struct perf_persistent_ring *ring;
+
+	guard(cpus_read_lock)();
+	guard(mutex)(&perf_persistent_lock);
+	list_del(&pers->entry);
+	rb_erase(&pers->by_name, &persistent_names);
+	list_for_each_entry(ring, &pers->rings, entry)
+		WRITE_ONCE(ring->removed, true);
 }
 
 /* @pers is not on perf_persistent_list. */
@@ -308,7 +325,7 @@ int perf_persistent_create(const struct perf_persistent_def *def)
 	struct perf_persistent *pers;
 	int cpu, ret;
 
-	guard(mutex)(&perf_persistent_lock);
+	guard(mutex)(&persistent_change_lock);
 	if (perf_persistent_find(def->name))
 		return -EEXIST;
 	if (!may_charge(def->pages, num_possible_cpus()))
@@ -329,7 +346,8 @@ int perf_persistent_create(const struct perf_persistent_def *def)
 	}
 
 	guard(cpus_read_lock)();
-	persistent_publish(pers);
+	scoped_guard(mutex, &perf_persistent_lock)
+		persistent_publish(pers);
 	list_for_each_entry(ring, &pers->rings, entry)
 		ring_online(ring);
 	return 0;
@@ -348,15 +366,12 @@ int perf_persistent_remove(const char *name)
 	struct perf_persistent_ring *ring;
 	struct perf_persistent *pers;
 
-	guard(mutex)(&perf_persistent_lock);
+	guard(mutex)(&persistent_change_lock);
 	pers = perf_persistent_find(name);
 	if (!pers)
 		return -ENOENT;
 
-	rb_erase(&pers->by_name, &persistent_names);
-	scoped_guard(cpus_read_lock)
-		list_del(&pers->entry);
-
+	persistent_withdraw(pers);
 	list_for_each_entry(ring, &pers->rings, entry)
 		ring_stop(ring);
 	persistent_free(pers);
@@ -419,17 +434,20 @@ static int adopt_event(struct perf_persistent *pers, struct perf_persistent_ring
 	}
 	/* For the creator's file, which no longer owns the event. */
 	kref_get(&ring->ref);
-	ring->consumers++;
+	scoped_guard(mutex, &perf_persistent_lock)
+		ring->consumers++;
 	if (!ctx->task && (event->attach_state & PERF_ATTACH_CONTEXT))
 		event->attr.disabled = event->state < PERF_EVENT_STATE_INACTIVE;
 	ring_add_event(ring, event);
 	perf_event_ctx_unlock(event, ctx);
 
 	guard(cpus_read_lock)();
-	if (!ring->nr_events++)
-		list_add_tail(&ring->entry, &pers->rings);
-	if (list_empty(&pers->entry))
-		persistent_publish(pers);
+	scoped_guard(mutex, &perf_persistent_lock) {
+		if (!ring->nr_events++)
+			list_add_tail(&ring->entry, &pers->rings);
+		if (list_empty(&pers->entry))
+			persistent_publish(pers);
+	}
 
 	/* An earlier hotplug may have left the event detached. */
 	ring_online(ring);
@@ -485,7 +503,7 @@ static int adopt_as(const char *name, struct perf_event *event, struct perf_buff
 	if (event->cpu < 0 || !rb->nr_pages || (rb->overwrite && !is_write_backward(event)))
 		return -EINVAL;
 
-	guard(mutex)(&perf_persistent_lock);
+	guard(mutex)(&persistent_change_lock);
 	if (event->persistent)
 		return -EEXIST;
 

@@ -13,16 +13,21 @@
 /*
  * Lock order:
  *
- *   perf_persistent_lock
+ *   persistent_change_lock
  *     a task's perf_event_context::mutex
  *       cpus_read_lock()
  *         a CPU's perf_event_context::mutex
  *           perf_event::mmap_mutex
+ *           perf_persistent_lock
  *
- * perf_persistent_lock protects both structures below, and is held while their
- * tracefs files are created and removed. Whatever the CPU hotplug callbacks
- * read is changed under cpus_read_lock() as well, so that they need no lock:
- * the two lists, and a ring's nr_events.
+ * persistent_change_lock is held to make, extend or remove a name. That waits
+ * for a task's context and for tracefs directories, which a user can hold for
+ * as long as a page fault takes. So readers never take it.
+ *
+ * They take perf_persistent_lock, under which nothing waits for user space. It
+ * protects a published name and its rings. The two lists and a ring's nr_events
+ * change under both locks, and under cpus_read_lock() so that the CPU hotplug
+ * callback needs neither.
  */
 extern struct mutex perf_persistent_lock;
 extern struct list_head perf_persistent_list;
@@ -59,6 +64,8 @@ struct perf_persistent_ring {
 	int				cpu;
 	struct perf_buffer		*rb;
 	bool				removed;
+	/* Some time after the removal: nothing more will be written. */
+	bool				stopped;
 	/* Files that may move the tail. Opening makes at most one. */
 	unsigned int			consumers;
 	/* The last head that poll reported to the creator. */
@@ -86,6 +93,7 @@ extern const struct file_operations perf_persistent_fops;
 struct perf_event *perf_persistent_listener(struct file *file);
 
 /* persistent_dir.c */
+struct perf_persistent *perf_persistent_of(const struct file *file);
 int perf_persistent_add_dir(struct perf_persistent *pers, struct dentry *parent);
 struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
 					struct perf_persistent_ring *ring);

@@ -111,16 +111,26 @@ static const struct info_file {
 	{ "events", show_events },
 };
 
+/*
+ * The event whose directory holds @file, or NULL: the files appear before it is
+ * published, and stay open after it is removed. Needs perf_persistent_lock.
+ */
+struct perf_persistent *perf_persistent_of(const struct file *file)
+{
+	struct dentry *dir = file_dentry(file)->d_parent;
+	struct perf_persistent *pers = perf_persistent_find(dir->d_name.name);
+
+	return pers && pers->dir == dir ? pers : NULL;
+}
+
 static int info_show(struct seq_file *m, void *v)
 {
 	const struct info_file *info = m->private;
-	struct dentry *dir = file_dentry(m->file)->d_parent;
 	struct perf_persistent *pers;
 
-	/* The file may have been open since before its event was removed. */
 	guard(mutex)(&perf_persistent_lock);
-	pers = perf_persistent_find(dir->d_name.name);
-	if (!pers || pers->dir != dir)
+	pers = perf_persistent_of(m->file);
+	if (!pers)
 		return -ENODEV;
 
 	info->show(m, pers);
@@ -167,7 +177,7 @@ struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
 	snprintf(name, sizeof(name), "cpu%d", ring->cpu);
 
 	/* A ring may hold user stacks, so mounting with gid= must not open it. */
-	return create(name, 0600, pers->dir, ring, &perf_persistent_fops);
+	return create(name, 0600, pers->dir, (void *)(long)ring->cpu, &perf_persistent_fops);
 }
 
 /**

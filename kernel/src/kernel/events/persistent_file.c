@@ -40,9 +40,24 @@ static bool is_consumer(struct file *file)
 	return file->f_mode & FMODE_WRITE;
 }
 
+static struct perf_persistent_ring *ring_find(struct file *file, int cpu)
+{
+	struct perf_persistent *pers = perf_persistent_of(file);
+	struct perf_persistent_ring *ring;
+
+	if (!pers)
+		return NULL;
+
+	list_for_each_entry(ring, &pers->rings, entry) {
+		if (ring->cpu == cpu)
+			return ring;
+	}
+	return NULL;
+}
+
 static int persistent_open(struct inode *inode, struct file *file)
 {
-	struct perf_persistent_ring *ring = inode->i_private;
+	struct perf_persistent_ring *ring;
 	struct persistent_reader *reader;
 	int ret = security_locked_down(LOCKDOWN_TRACEFS);
 
@@ -51,9 +66,9 @@ static int persistent_open(struct inode *inode, struct file *file)
 	if (!(file->f_mode & FMODE_READ))
 		return -EINVAL;
 
-	/* The ring lives for at least as long as its file is linked. */
 	guard(mutex)(&perf_persistent_lock);
-	if (d_unlinked(file_dentry(file)))
+	ring = ring_find(file, (long)inode->i_private);
+	if (!ring)
 		return -ENODEV;
 	if (is_consumer(file) && ring->consumers)
 		return -EBUSY;
@@ -134,12 +149,9 @@ static __poll_t ring_poll(struct perf_persistent_ring *ring, bool consumer,
 
 	poll_wait(file, &ring->events[0]->waitq, wait);
 
-	/* Read before the head: nothing is written after the removal. */
-	if (READ_ONCE(ring->removed))
+	/* Pairs with the release in ring_stop(): the head below is the last. */
+	if (smp_load_acquire(&ring->stopped))
 		events |= EPOLLHUP;
-	/* The first event's PMU has been unregistered. */
-	if (!READ_ONCE(ring->events[0]->pmu))
-		events |= EPOLLERR;
 	if (!(poll_requested_events(wait) & (EPOLLIN | EPOLLRDNORM)))
 		return events;
 
@@ -205,14 +217,16 @@ static int persistent_mmap(struct file *file, struct vm_area_struct *vma)
 
 static int ring_enable(struct perf_persistent_ring *ring, unsigned int cmd)
 {
-	unsigned int i;
+	unsigned int i, nr;
 	int ret = 0;
 
-	guard(mutex)(&perf_persistent_lock);
-	if (ring->removed)
-		return -ENODEV;
+	scoped_guard(mutex, &perf_persistent_lock) {
+		if (ring->removed)
+			return -ENODEV;
+		nr = ring->nr_events;
+	}
 
-	for (i = 0; i < ring->nr_events && !ret; i++)
+	for (i = 0; i < nr && !ret; i++)
 		ret = perf_event_user_ioctl(ring->events[i], cmd, 0);
 	return ret;
 }
