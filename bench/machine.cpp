@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "common/tracefs.hpp"
 #include "core/event.hpp"
 #include "measure.hpp"
 #include "scaffolding.hpp"
@@ -98,9 +99,14 @@ void pin_to(int cpu) {
 }
 
 std::string tracefs() {
-  std::string path = "/sys/kernel/tracing";
+  std::string path;
+  try {
+    path = tools::find_tracefs();
+  } catch (const core::Error& error) {
+    require(false, error.what());
+  }
   require(access((path + "/trace_marker").c_str(), W_OK) == 0,
-          "cannot write to tracefs; mount it at " + path + " and run as root");
+          "cannot write to " + path + "; run as root");
   return path;
 }
 

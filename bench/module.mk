@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-BENCH_CORE := bench/main.cpp bench/machine.cpp bench/measure.cpp bench/scaffolding.cpp bench/sink.cpp
+BENCH_CORE := bench/main.cpp bench/machine.cpp bench/measure.cpp bench/scaffolding.cpp bench/sink.cpp \
+	tools/common/tracefs.cpp
+BENCH_LDLIBS := -lbenchmark -ltracefs -ltraceevent
 BENCH_SOURCES := $(BENCH_CORE) bench/routes.cpp $(wildcard bench/rows/*.cpp)
 
 $(B)/obj/bench/%.o: EXTRA_CPPFLAGS += -Ibench
@@ -8,7 +10,7 @@ $(B)/obj/bench/rows/sweeps.o $(B)/obj/bench/routes.o: EXTRA_CXXFLAGS += -fno-omi
 $(B)/obj/bench/main.o $(B)/obj/bench/machine.o $(B)/obj/bench/scaffolding.o \
 	$(B)/obj/bench/report/%.o: EXTRA_CXXFLAGS += -O0
 
-$(eval $(call program,perf-bench,$(BENCH_SOURCES),-lbenchmark -luring))
+$(eval $(call program,perf-bench,$(BENCH_SOURCES),$(BENCH_LDLIBS) -luring))
 $(eval $(call program,perf-bench-workload,bench/workload.cpp))
 BENCH_PROGRAMS := $(B)/bin/perf-bench $(B)/bin/perf-bench-workload
 PROGRAMS += $(BENCH_PROGRAMS)
@@ -24,7 +26,7 @@ $(B)/obj/bench/rows/counters.o $(B)/bin/perf-bench: $(LIBPERF_A)
 TIDY_FLAGS += -Ibench $(LIBPERF_CPPFLAGS)
 
 # Only bench-full and bench-native need LTTng, so this is not in PROGRAMS.
-$(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,-lbenchmark -llttng-ust -ldl))
+$(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,$(BENCH_LDLIBS) -llttng-ust -ldl))
 
 BENCH_REPORT := build/$(HOST_ARCH)/bin/perf-bench-report
 $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/common/tool.cpp))

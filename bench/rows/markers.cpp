@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Markers on each route: to nobody, to one listener, and to the listeners that tools open.
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -40,11 +39,8 @@ struct ToDisabled : Markers {
 class Crowded : public Markers {
  public:
   explicit Crowded(const std::string& route) : Markers(route, listener()) {
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    require(files.rlim_max > 1100 && !setrlimit(RLIMIT_NOFILE, &files),
-            "1,000 listeners need more open files; raise ulimit -n");
+    core::raise_file_limit();
+    require(sysconf(_SC_OPEN_MAX) > 1100, "1,000 listeners need more open files; raise ulimit -n");
     const perf_event_attr attr = listener();
     for (int i = 0; i < 10; ++i) sleepers_.emplace_back(pause);
     for (const Bystander& sleeper : sleepers_) {
