@@ -4,7 +4,7 @@ LIB_LDLIBS := -lpfm
 
 $(LIB_OBJECTS): EXTRA_FLAGS += -fPIC -fvisibility=hidden -ffunction-sections
 # A C program that only sends markers links without the C++ runtime.
-$(call objects,lib/send/marker.cpp): EXTRA_CXXFLAGS += -fno-exceptions
+$(call objects,$(wildcard lib/send/*.cpp)): EXTRA_CXXFLAGS += -fno-exceptions -fno-plt
 
 $(LIB_A): $(LIB_OBJECTS)
 	$(archive)

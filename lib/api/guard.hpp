@@ -2,24 +2,35 @@
 // What stands between the C ABI and the code behind it, which throws.
 #pragma once
 
+#include <pthread.h>
+
+#include <atomic>
 #include <cerrno>
-#include <cstdio>
+#include <mutex>
 #include <new>
 
 #include "core/sys.hpp"
 
 namespace perfrecord::api {
 
-// Plain characters, so that it can be used while the thread or the process exits.
-struct Message {
-  char text[1024];
+// Each thread's last error. It is not thread_local: dlopen() has little room for a library whose
+// thread-local data a signal handler uses.
+class Message {
+ public:
+  void set(const char* text);
+  [[nodiscard]] const char* text() const;
+
+ private:
+  std::once_flag once_;
+  std::atomic<bool> has_key_ = false;
+  pthread_key_t key_ = 0;
 };
 
 // Runs `action`. Returns 0, or -errno with errno and `message` set.
 template <typename Action>
 int guard(Message& message, Action&& action) {
   const auto fail = [&](int code, const char* what) {
-    snprintf(message.text, sizeof message.text, "%s", what);
+    message.set(what);
     return code;
   };
   int code = 0;

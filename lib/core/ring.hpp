@@ -42,7 +42,11 @@ class Ring {
   // Consumes the records that a forward ring holds now, oldest first.
   template <typename Visit>
   void drain(Visit&& visit) {
-    const uint64_t end = head();
+    drain_to(head(), visit);
+  }
+  // The same, up to an earlier head().
+  template <typename Visit>
+  void drain_to(uint64_t end, Visit&& visit) {
     uint64_t position = tail();
     while (const auto record = at(position, end - position)) {
       visit(*record);

@@ -93,6 +93,10 @@ std::vector<int> online_cpus() {
   return parse_cpu_list(read_file("/sys/devices/system/cpu/online"));
 }
 
+std::vector<int> present_cpus() {
+  return parse_cpu_list(read_file("/sys/devices/system/cpu/present"));
+}
+
 std::vector<int> possible_cpus() {
   return parse_cpu_list(read_file("/sys/devices/system/cpu/possible"));
 }

@@ -55,6 +55,7 @@ void write_all(int fd, std::string_view bytes, const std::string& name);
 // "0-2,5" gives 0 1 2 5.
 std::vector<int> parse_cpu_list(std::string_view list);
 std::vector<int> online_cpus();
+std::vector<int> present_cpus();
 std::vector<int> possible_cpus();
 
 size_t page_size();

@@ -18,6 +18,11 @@ namespace {
   throw core::Error(error.code(), "cannot count " + events::quote(event.name) + ": " + why);
 }
 
+bool runs_on(const events::CorePmu& pmu, const std::vector<int>& allowed_cpus) {
+  return std::any_of(allowed_cpus.begin(), allowed_cpus.end(),
+                     [&](int cpu) { return pmu.has(cpu); });
+}
+
 }  // namespace
 
 std::vector<Events> plan_groups(const Events& wanted, const std::vector<events::CorePmu>& pmus,
@@ -33,16 +38,18 @@ std::vector<Events> plan_groups(const Events& wanted, const std::vector<events::
   }
   std::vector<Events> groups;
   for (const events::CorePmu& pmu : pmus) {
-    if (std::none_of(allowed_cpus.begin(), allowed_cpus.end(),
-                     [&](int cpu) { return pmu.has(cpu); })) {
-      continue;
-    }
+    if (!runs_on(pmu, allowed_cpus)) continue;
     for (events::Named& event : groups.emplace_back(wanted)) {
       event.attr = events::on_pmu(event.attr, pmu);
     }
   }
   if (groups.empty()) return {wanted};
   return groups;
+}
+
+bool spans_kinds(const std::vector<events::CorePmu>& pmus, const std::vector<int>& allowed_cpus) {
+  return std::count_if(pmus.begin(), pmus.end(),
+                       [&](const events::CorePmu& pmu) { return runs_on(pmu, allowed_cpus); }) > 1;
 }
 
 void merge(perf_counter_value& total, const perf_counter_value& part) {
@@ -60,7 +67,7 @@ Group::Group(const Events& events) {
     attr.read_format =
         PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     try {
-      events_.emplace_back(attr, core::Scope{.group = leader ? -1 : events_[0].fd()});
+      events_.push_back(events::open_event(attr, {.group = leader ? -1 : events_[0].fd()}));
     } catch (const core::Error& error) {
       explain(error, event, leader);
     }

@@ -19,6 +19,10 @@ using Events = std::vector<events::Named>;
 std::vector<Events> plan_groups(const Events& wanted, const std::vector<events::CorePmu>& pmus,
                                 const std::vector<int>& allowed_cpus);
 
+// True if the thread may move between kinds of core. It could then do so between finding its
+// register and reading it, also where its events are of one kind only.
+bool spans_kinds(const std::vector<events::CorePmu>& pmus, const std::vector<int>& allowed_cpus);
+
 // Adds what one more kind of core has counted. Each group is enabled all the time, and runs while
 // the thread is on its kind.
 void merge(perf_counter_value& total, const perf_counter_value& part);

@@ -17,7 +17,7 @@ namespace {
 using core::Error;
 using core::page_size;
 
-thread_local api::Message last_error;
+constinit api::Message last_error;
 
 static_assert(offsetof(perf_counter, pages) == sizeof(uintptr_t));
 
@@ -114,8 +114,9 @@ perf_counter* open_events(Events wanted, unsigned flags) {
   if (!in_registers) handle->obstacle = PERF_COUNTER_UNSUPPORTED;
   if (flags & PERF_COUNTER_OPEN_NO_DIRECT) handle->obstacle = PERF_COUNTER_REQUESTED;
 
-  auto plan = plan_groups(wanted, pmus, pmus.size() > 1 ? allowed_cpus() : std::vector<int>());
-  if (!handle->obstacle && plan.size() > 1) handle->obstacle = PERF_COUNTER_HYBRID;
+  const std::vector<int> cpus = pmus.size() > 1 ? allowed_cpus() : std::vector<int>();
+  auto plan = plan_groups(wanted, pmus, cpus);
+  if (!handle->obstacle && spans_kinds(pmus, cpus)) handle->obstacle = PERF_COUNTER_HYBRID;
   if (!handle->obstacle) {
     for (events::Named& event : plan[0]) event.attr.config1 |= Cpu::kAskForAccess;
   }
@@ -182,7 +183,7 @@ void perf_counter_close(perf_counter* counter) {
 }
 
 const char* perf_counter_error() {
-  return last_error.text;
+  return last_error.text();
 }
 
 size_t perf_counter_size(const perf_counter* counter) {

@@ -71,7 +71,7 @@ Reader reader_for(Page& page) {
 #else
 
 struct AnyRegister {
-  static bool accepts(uint32_t index) { return index != 0; }
+  static bool accepts(uint32_t index) { return !is_packed(index); }  // nor, so, index 0
   static uint64_t read(uint32_t index) { return Cpu::counter(index); }
 };
 

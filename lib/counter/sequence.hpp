@@ -22,6 +22,12 @@ inline void barrier() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
+// Intel's top-down metrics share one register, as fractions that only the kernel turns into counts.
+// Their rdpmc number, which is the index less 1, has bit 29.
+constexpr bool is_packed(uint32_t index) {
+  return (index - 1) & 1U << 29;
+}
+
 // The kernel starts a counter below zero, to be interrupted when it wraps.
 inline uint64_t sign_extend(uint64_t raw, unsigned width) {
   const unsigned unused = -width & 63;
@@ -71,6 +77,7 @@ int read_group(std::span<Page* const> pages, Cpu&& cpu, bool timed, perf_counter
       const uint32_t index = page.index;
       if (!page.cap_user_rdpmc) return PERF_COUNTER_UNSUPPORTED;
       if (!index) return PERF_COUNTER_NOT_SCHEDULED;
+      if (is_packed(index)) return PERF_COUNTER_UNSUPPORTED;
       const auto read_register = [&] { return cpu.counter(index); };
       stable &= try_count(page, locks[i], page.pmc_width, read_register, values[i].count);
     }

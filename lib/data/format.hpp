@@ -44,4 +44,6 @@ enum Feature : unsigned {
 
 constexpr uint32_t kRecordFinishedRound = 68;
 
+constexpr char kKernelName[] = "[kernel.kallsyms]";
+
 }  // namespace perfrecord::data::format

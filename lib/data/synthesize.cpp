@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 
 #include "data/bytes.hpp"
@@ -95,6 +97,28 @@ std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t l
   put(body, first_id(event));
   put(body, lost);
   return record(PERF_RECORD_LOST, 0, body, event, origin);
+}
+
+std::string switch_record(const EventInfo& event, const Origin& origin, bool started) {
+  std::string body;
+  put(body, std::array<uint64_t, 3>{origin.time, 0, 0});
+  return record(started ? PERF_RECORD_UNTHROTTLE : PERF_RECORD_THROTTLE, 0, body, event, origin);
+}
+
+std::string kernel_record(const EventInfo& event) {
+  std::ifstream symbols("/proc/kallsyms");
+  for (std::string line; std::getline(symbols, line);) {
+    // Some architectures list only the second.
+    if (!line.ends_with(" _text") && !line.ends_with(" _stext")) continue;
+    const uint64_t start = strtoull(line.c_str(), nullptr, 16);
+    if (!start) break;
+    const Origin kernel{UINT32_MAX, 0};
+    std::string body = task_ids(kernel);
+    put(body, std::array{start, ~start, start});
+    body += padded(std::string(format::kKernelName) + line.substr(line.rfind(' ') + 1));
+    return record(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body, event, kernel);
+  }
+  return {};
 }
 
 std::vector<pid_t> threads_of(pid_t pid) {

@@ -24,6 +24,10 @@ struct Origin {
 // Each record carries the trailer of `event`, with the first of its ids.
 std::string comm_record(const EventInfo& event, const Origin& origin, std::string_view comm);
 std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t lost);
+// A THROTTLE or UNTHROTTLE of no event, which says that the recorder stopped or started.
+std::string switch_record(const EventInfo& event, const Origin& origin, bool started);
+// The MMAP of the kernel's code. Nothing if its address is kept from this user.
+std::string kernel_record(const EventInfo& event);
 
 // A COMM for each thread of a process and an MMAP2 for each executable mapping, from /proc; with
 // attr.mmap_data, for each mapped file too. Nothing if the process is gone, and no mappings if they

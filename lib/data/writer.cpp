@@ -4,6 +4,7 @@
 #include "data/writer.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -117,18 +118,37 @@ Features host_features() {
   return features;
 }
 
+// Only the holder of a file's lock may move it aside, so of two writers just one gets the name.
 core::Fd create_output(const std::string& path) {
-  struct stat earlier {};
-  if (stat(path.c_str(), &earlier) == 0) {
-    if (S_ISFIFO(earlier.st_mode) || S_ISSOCK(earlier.st_mode)) {
+  constexpr int kWrite = O_WRONLY | O_CREAT | O_NOCTTY;
+  for (;;) {
+    struct stat named {};
+    const bool exists = stat(path.c_str(), &named) == 0;
+    if (exists && (S_ISFIFO(named.st_mode) || S_ISSOCK(named.st_mode))) {
       throw core::Error(ESPIPE, "cannot write " + path + ": it is a pipe; name a file");
     }
+    if (exists && !S_ISREG(named.st_mode)) return core::open_file(path, kWrite);
+
+    // An earlier file need not be ours to write, or even to read.
+    const bool earlier = exists && named.st_size;
+    core::Fd file = earlier ? core::Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))
+                            : core::open_file(path, kWrite, 0600);
+    if (!file && errno == ENOENT) continue;
+    if (file) {
+      if (flock(file.get(), LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        throw core::Error(EBUSY,
+                          "another process is recording to " + path + "; put %p in the name");
+      }
+      struct stat held {};
+      if (fstat(file.get(), &held)) core::throw_errno("cannot examine " + path);
+      if (stat(path.c_str(), &named) || named.st_ino != held.st_ino) continue;
+      if (!earlier && !held.st_size) return file;
+    }
     const std::string old = path + ".old";
-    if (S_ISREG(earlier.st_mode) && earlier.st_size && rename(path.c_str(), old.c_str())) {
+    if (rename(path.c_str(), old.c_str())) {
       core::throw_errno("cannot keep the earlier " + path + " as " + old);
     }
   }
-  return core::open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0600);
 }
 
 Writer::Writer(core::Fd file, std::string name, const std::vector<EventInfo>& events,

@@ -33,6 +33,7 @@ std::string feature_string(std::string_view text);
 Features host_features();
 
 // Creates `path` with mode 0600. A file that is there and not empty becomes `path`.old.
+// The file is locked while it is open, and a second writer gets EBUSY.
 core::Fd create_output(const std::string& path);
 
 // Not thread-safe. Every function throws core::Error if it cannot write. The file is then valid

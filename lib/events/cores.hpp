@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/event.hpp"
+
 namespace perfrecord::events {
 
 struct CorePmu {
@@ -28,5 +30,21 @@ bool is_hardware(const perf_event_attr& attr, const std::vector<CorePmu>& pmus);
 
 // Binds a generic event to `pmu`. Others are returned as they are.
 perf_event_attr on_pmu(perf_event_attr attr, const CorePmu& pmu);
+
+// Returns open(attr). Some PMUs refuse exclude_guest, and Apple's refuses an event without it.
+template <typename Open>
+auto open_for_pmu(perf_event_attr attr, Open&& open) {
+  try {
+    return open(attr);
+  } catch (const core::Error& error) {
+    if (error.code() != EOPNOTSUPP || attr.exclude_guest || attr.exclude_host) throw;
+  }
+  attr.exclude_guest = 1;
+  return open(attr);
+}
+
+inline core::Event open_event(const perf_event_attr& attr, const core::Scope& scope = {}) {
+  return open_for_pmu(attr, [&](const perf_event_attr& one) { return core::Event(one, scope); });
+}
 
 }  // namespace perfrecord::events

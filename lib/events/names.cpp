@@ -12,7 +12,7 @@
 namespace perfrecord::events {
 namespace {
 
-perf_event_attr look_up(const std::string& name) {
+perf_event_attr look_up(const std::string& name, int modes) {
   // libpfm4 is never shut down: the program may be using it too.
   static const int started = pfm_initialize();
   if (started != PFM_SUCCESS) {
@@ -23,21 +23,22 @@ perf_event_attr look_up(const std::string& name) {
   pfm_perf_encode_arg_t request{};
   request.attr = &attr;
   request.size = sizeof request;
-  const int result = pfm_get_os_event_encoding(name.c_str(), PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+  const int result = pfm_get_os_event_encoding(name.c_str(), modes, PFM_OS_PERF_EVENT, &request);
   if (result != PFM_SUCCESS) {
     throw core::Error(EINVAL,
                       "bad event " + quote(name) + ": " + pfm_strerror(result) +
                           "; use a libpfm4 name, such as cycles, instructions or cpu-clock");
   }
   attr.size = sizeof attr;
-  // libpfm4 sets this by default, and PMUs that cannot tell guests apart refuse it.
+  // libpfm4 sets this by default, and PMUs that cannot tell guests apart refuse it. open_event()
+  // sets it again for those that insist on it.
   if (!attr.exclude_host) attr.exclude_guest = 0;
   return attr;
 }
 
 }  // namespace
 
-std::vector<Named> parse(std::string_view list, size_t limit) {
+std::vector<Named> parse(std::string_view list, size_t limit, bool kernel_too) {
   std::vector<Named> events;
   while (!list.empty()) {
     const size_t end = std::min(list.find(','), list.size());
@@ -47,7 +48,7 @@ std::vector<Named> parse(std::string_view list, size_t limit) {
     if (events.size() == limit) {
       throw core::Error(E2BIG, core::strf("too many events; name at most %zu", limit));
     }
-    events.push_back({name, look_up(name)});
+    events.push_back({name, look_up(name, kernel_too ? PFM_PLM0 | PFM_PLM3 : PFM_PLM3)});
   }
   if (events.empty()) throw core::Error(EINVAL, "no event is named; try cycles or cpu-clock");
   return events;

@@ -16,9 +16,9 @@ struct Named {
   perf_event_attr attr;  // what to count and in which modes; nothing about sampling
 };
 
-// "cycles, page-faults" gives two events, of user mode unless a name has :k. Throws core::Error
-// for an unknown name, an empty list or more than `limit` names.
-std::vector<Named> parse(std::string_view list, size_t limit);
+// "cycles, page-faults" gives two events, of user mode unless `kernel_too` or a name has :k. Throws
+// core::Error for an unknown name, an empty list or more than `limit` names.
+std::vector<Named> parse(std::string_view list, size_t limit, bool kernel_too = false);
 
 // A user-mode event that needs no look-up.
 perf_event_attr plain_attr(uint32_t type, uint64_t config);

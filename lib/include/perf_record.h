@@ -31,7 +31,7 @@ struct perf_record_options {
   const char* output;     /* PERF_RECORD_OUTPUT: "perf.data"; %p is the pid, %% a percent sign */
   const char* events;     /* PERF_RECORD_EVENTS: libpfm4 names with commas; "cycles" */
   const char* call_graph; /* PERF_RECORD_CALL_GRAPH: "none", "fp", "dwarf" or "dwarf,BYTES" */
-  const char* markers;    /* PERF_RECORD_MARKERS: "on" or "off" */
+  const char* markers;    /* PERF_RECORD_MARKERS: "on", "off", "user" or "kernel" */
   uint64_t freq;          /* PERF_RECORD_FREQ: samples a second; 1000 */
   uint64_t period;        /* PERF_RECORD_PERIOD: events a sample, in place of a frequency */
   uint64_t ring_size;     /* PERF_RECORD_RING_SIZE: bytes for each CPU; 512K, or 4M with dwarf */
@@ -54,13 +54,13 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /*
- * Opens the events, creates the file and starts the thread that writes it. Nothing is sampled yet.
+ * Opens the events, creates the file and starts the thread that writes it. Nothing is recorded yet.
  * A process has one recording at a time. NULL and errno on failure.
  */
 struct perf_record* perf_record_init(void);
 struct perf_record* perf_record_init_with(const struct perf_record_options* options);
 
-/* When these return, every thread is being sampled, or none is. Repeating a call does nothing. */
+/* A region covers every thread, from start to stop. Repeating a call does nothing. */
 int perf_record_start(struct perf_record* record);
 int perf_record_stop(struct perf_record* record);
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <cinttypes>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -12,6 +12,7 @@
 #include "api/keep_errno.hpp"
 #include "core/text.hpp"
 #include "record/recording.hpp"
+#include "send/routes.hpp"
 
 using namespace perfrecord;
 using core::Error;
@@ -30,30 +31,43 @@ struct perf_record {
 
 namespace {
 
-thread_local api::Message last_error;
+constinit api::Message last_error;
 
-// Held while a recording's descriptors are opened or closed, and across fork().
+// Held while a recording begins or ends.
 std::mutex lifecycle;
 // A second recording's thread would inherit the first one's events, so there is only one.
 perf_record* unfinished;
 // The last handle that could not be freed. Leak checkers see that it is kept on purpose.
 std::atomic<perf_record*> kept;
 
-// A cancelled wait would unwind through the C ABI with the thread half started or half joined.
-class NoCancel {
+// A cancelled wait would unwind through the C ABI with the thread half started or half joined, and
+// a signal handler that calls exit() would wait for the locks that its own thread holds.
+class Undisturbed {
  public:
-  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+  Undisturbed() {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    sigset_t later;
+    sigfillset(&later);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP})
+      sigdelset(&later, fault);
+    pthread_sigmask(SIG_BLOCK, &later, &mask_);
+  }
+  ~Undisturbed() {
+    const api::KeepErrno keep;
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+    pthread_setcancelstate(cancel_state_, nullptr);
+  }
 
  private:
-  int before_ = 0;
+  int cancel_state_ = 0;
+  sigset_t mask_{};
 };
 
 template <typename Action>
 int with_recording(perf_record* handle, Action&& action) {
-  const NoCancel no_cancel;
+  const Undisturbed undisturbed;
   // The message of the init that returned null is the one that helps.
-  if (!handle && last_error.text[0]) return -(errno = EINVAL);
+  if (!handle && last_error.text()[0]) return -(errno = EINVAL);
   return api::guard(last_error, [&] {
     if (!handle) throw Error(EINVAL, "the handle is null; check what perf_record_init() returns");
     if (!handle->is_ours()) {
@@ -64,34 +78,33 @@ int with_recording(perf_record* handle, Action&& action) {
 }
 
 void finish_at_exit() {
+  const Undisturbed undisturbed;
   const std::lock_guard lock(lifecycle);
   perf_record* const handle = std::exchange(unfinished, nullptr);
   if (!handle || !handle->is_ours()) return;
   // Nobody is left to return these to.
-  if (with_recording(handle, [](record::Recording& recording) { recording.finish(); })) {
-    fprintf(stderr, "perf_record: %s\n", core::escape(last_error.text).c_str());
+  if (with_recording(handle, [](record::Recording& recording) { recording.finish_at_exit(); })) {
+    fprintf(stderr, "perf_record: %s\n", core::escape(last_error.text()).c_str());
   }
-  if (const uint64_t lost = handle->recording.stats().lost) {
-    fprintf(stderr, "perf_record: %" PRIu64 " records were lost; raise PERF_RECORD_RING_SIZE\n",
-            lost);
+  for (const std::string& warning : handle->recording.warnings()) {
+    fprintf(stderr, "perf_record: %s\n", warning.c_str());
   }
   kept = handle;
 }
 
 void after_fork_in_child() {
-  if (perf_record* const handle = std::exchange(unfinished, nullptr);
-      handle && !handle->inherited) {
+  new (&lifecycle) std::mutex;  // whoever held it is not in this process
+  if (perf_record* const handle = std::exchange(unfinished, nullptr)) {
     handle->inherited = true;
-    handle->recording.close_descriptors();
     kept = handle;
+    const api::KeepErrno keep;
+    marker::close_own_area();
   }
-  lifecycle.unlock();
 }
 
 void install_hooks() {
-  static const bool installed = pthread_atfork([] { lifecycle.lock(); }, [] { lifecycle.unlock(); },
-                                               after_fork_in_child) == 0 &&
-                                atexit(finish_at_exit) == 0;
+  static const bool installed =
+      pthread_atfork(nullptr, nullptr, after_fork_in_child) == 0 && atexit(finish_at_exit) == 0;
   if (!installed) throw std::bad_alloc();
 }
 
@@ -102,7 +115,7 @@ perf_record* perf_record_init() {
 }
 
 perf_record* perf_record_init_with(const perf_record_options* options) {
-  const NoCancel no_cancel;
+  const Undisturbed undisturbed;
   perf_record* handle = nullptr;
   api::guard(last_error, [&] {
     install_hooks();
@@ -165,5 +178,5 @@ const char* perf_record_notes(const perf_record* handle) {
 }
 
 const char* perf_record_error() {
-  return last_error.text;
+  return last_error.text();
 }

@@ -19,25 +19,34 @@ constexpr uint64_t kUserRegisters = (1ULL << 33) - 1;
 #endif
 
 // What all events in one ring and one file must agree on.
-perf_event_attr with_common_fields(perf_event_attr attr) {
-  attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                      PERF_SAMPLE_CPU;
+perf_event_attr with_common_fields(perf_event_attr attr, const Settings& settings) {
+  attr.sample_type |= kCommonSampleFields;
   attr.read_format = PERF_FORMAT_LOST;
   attr.sample_id_all = 1;
   attr.use_clockid = 1;
   attr.clockid = CLOCK_MONOTONIC;
-  attr.disabled = 1;
-  // New threads are covered; forked children and programs that are executed are not.
   attr.inherit = 1;
-  attr.inherit_thread = 1;
-  attr.remove_on_exec = 1;
+  // Events are never switched once they can be inherited: see Regions.
+  attr.disabled = attr.enable_on_exec = settings.command != 0;
+  // The self-recorder covers new threads, but not forked children or programs that are executed.
+  attr.inherit_thread = attr.remove_on_exec = !settings.command;
   return attr;
 }
 
 void add_tracking(perf_event_attr& attr, const Settings& settings) {
-  attr.mmap = attr.mmap2 = attr.comm = attr.task = 1;
+  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+  attr.context_switch = settings.switches;
   // perf's unwinder finds a file's tables from its first mapping, which is not executable.
   attr.mmap_data = settings.call_graph == CallGraph::kDwarf;
+}
+
+void add_call_graph(perf_event_attr& attr, const Settings& settings) {
+  if (settings.call_graph != CallGraph::kNone) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+  attr.exclude_callchain_kernel = attr.exclude_kernel;
+  if (settings.call_graph == CallGraph::kDwarf) {
+    add_user_stack(attr, settings.stack_bytes);
+    attr.exclude_callchain_user = 1;
+  }
 }
 
 perf_event_attr sampling(perf_event_attr attr, const Settings& settings) {
@@ -45,15 +54,8 @@ perf_event_attr sampling(perf_event_attr attr, const Settings& settings) {
   attr.sample_period = settings.freq ? settings.freq : settings.period;
   // With PERF_SAMPLE_PERIOD, a software event ignores a fixed period.
   if (settings.freq) attr.sample_type |= PERF_SAMPLE_PERIOD;
-  if (settings.call_graph != CallGraph::kNone) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-  attr.exclude_callchain_kernel = attr.exclude_kernel;
-  if (settings.call_graph == CallGraph::kDwarf) {
-    attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    attr.sample_regs_user = kUserRegisters;
-    attr.sample_stack_user = settings.stack_bytes;
-    attr.exclude_callchain_user = 1;
-  }
-  return with_common_fields(attr);
+  add_call_graph(attr, settings);
+  return with_common_fields(attr, settings);
 }
 
 bool means_no_such_event(int code) {
@@ -72,8 +74,7 @@ PlannedEvent probe(const std::string& name, const perf_event_attr& attr,
       if (pmus.size() > 1 && pmu.has(cpu)) here = events::on_pmu(attr, pmu);
     }
     try {
-      const core::Event trial(here, core::Scope::of_task(0, cpu));
-      event.by_cpu[cpu] = here;
+      event.by_cpu[cpu] = events::open_event(here, core::Scope::of_task(0, cpu)).attr();
     } catch (const Error& error) {
       if (!means_no_such_event(error.code())) {
         throw Error(error.code(), events::quote(name) + ": " + error.what());
@@ -108,12 +109,20 @@ PlannedEvent plan_sampled(const events::Named& wanted, Settings& settings,
 
 }  // namespace
 
+void add_user_stack(perf_event_attr& attr, uint32_t bytes) {
+  attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attr.sample_regs_user = kUserRegisters;
+  attr.sample_stack_user = bytes;
+}
+
 Plan make_plan(Settings& settings) {
   Plan plan;
-  plan.cpus = core::parse_cpu_list(core::read_file("/sys/devices/system/cpu/present"));
-  plan.tracker = with_common_fields(events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
+  plan.cpus = core::present_cpus();
+  plan.tracker =
+      with_common_fields(events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY), settings);
   plan.ring_owner = plan.tracker;
-  plan.tracker.disabled = 0;
+  plan.ring_owner.disabled = 1;
+  plan.ring_owner.enable_on_exec = 0;
   add_tracking(plan.tracker, settings);
 
   // What stops even this event is no fault of the settings.
@@ -128,16 +137,21 @@ Plan make_plan(Settings& settings) {
     plan.events.push_back(
         blame(settings.events_source, [&] { return plan_sampled(wanted, settings, plan.cpus); }));
   }
+  for (const Traced& traced : settings.traced) {
+    perf_event_attr attr = with_common_fields(traced.event.attr, settings);
+    attr.sample_period = 1;
+    if (traced.with_call_graph) add_call_graph(attr, settings);
+    plan.events.push_back(
+        blame(settings.events_source, [&] { return probe(traced.event.name, attr, plan.cpus); }));
+  }
   // The tracker's records go under the first event, so that readers show no empty extra one.
   add_tracking(plan.events[0].info.attr, settings);
 
-  if (settings.markers && !core::markers_supported()) {
-    settings.notes += "recording no markers: this kernel has no marker PMU\n";
-  } else if (settings.markers) {
-    perf_event_attr attr = with_common_fields(core::listener_attr());
+  if (settings.route == Route::kKernel) {
+    perf_event_attr attr = with_common_fields(core::listener_attr(), settings);
     // A stack dump for each marker would fill the ring; frame pointers are cheap.
     if (settings.call_graph == CallGraph::kFramePointers) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-    plan.events.push_back(probe("marker//", attr, plan.cpus));
+    plan.events.push_back(probe(settings.command ? "marker" : "marker//", attr, plan.cpus));
   }
   return plan;
 }

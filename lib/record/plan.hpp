@@ -10,6 +10,13 @@
 
 namespace perfrecord::record {
 
+// Every sample of a recording begins with these.
+constexpr uint64_t kCommonSampleFields =
+    PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+
+// Adds the registers and the top of the stack, for an unwinder.
+void add_user_stack(perf_event_attr& attr, uint32_t bytes);
+
 struct PlannedEvent {
   data::EventInfo info;  // as the file describes it
   std::map<int, perf_event_attr> by_cpu;
@@ -18,9 +25,9 @@ struct PlannedEvent {
 struct Plan {
   // Those that are offline now too, since a thread may run there later.
   std::vector<int> cpus;
-  // The sampled events, then the marker listener if there is one. They begin disabled.
+  // The sampled events, the traced ones, then the marker listener if there is one.
   std::vector<PlannedEvent> events;
-  // Reports mappings and threads. It is always on: a library may be loaded between regions.
+  // Reports mappings and threads. That goes on between regions, where a library may be loaded.
   perf_event_attr tracker;
   // Records nothing, and owns a ring.
   perf_event_attr ring_owner;

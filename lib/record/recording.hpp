@@ -1,69 +1,66 @@
 // SPDX-License-Identifier: MIT
-// One recording: the thread that moves records from the rings to the file, and its controls.
+// A program's recording of itself: the threads that run the Session, and their controls.
+//
+// The recorder's thread has a descriptor table of its own, so the program can neither close its
+// descriptors nor be given their numbers. A second thread only waits for it. That one shares the
+// program's table, because the last thread to end runs exit(), which flushes the program's files.
 #pragma once
 
 #include <condition_variable>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <thread>
 
-#include "data/writer.hpp"
-#include "record/sources.hpp"
+#include "record/session.hpp"
 
 namespace perfrecord::record {
 
 // Thread-safe. Failures throw core::Error. The first failure of the thread ends the recording,
-// and every later call but stats() throws it.
+// and every later call but stats() and warnings() throws it.
 class Recording {
  public:
   explicit Recording(Settings settings);
 
   void set_sampling(bool on);
   void flush();
-  // For one thread at a time.
+  // These two are for one thread at a time.
   void finish();
-  // For a forked child, which must do nothing else with this object, nor destroy it.
-  void close_descriptors();
+  void finish_at_exit();
 
-  // Only after finish(), and only if destroying it closes nothing that is the program's.
-  [[nodiscard]] bool may_be_destroyed() const {
-    return !thread_.joinable() && descriptors_are_ours_;
-  }
+  [[nodiscard]] bool may_be_destroyed() const { return !keeper_.joinable() && !detached_; }
   [[nodiscard]] perf_record_stats stats();
+  // What went missing, and the cure.
+  [[nodiscard]] std::vector<std::string> warnings();
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
  private:
   enum class Stage { kOpening, kOpen, kEnded };
 
-  void run();
-  void open();
-  void pump();
-  void wait_for_work();
-  void disown_descriptors();
-  void complete_file();
-  void publish_stats();
-  void wake();
-  void check_open() const;
+  void keep();
+  void run(pid_t keeper);
+  void record(pid_t keeper);
+  void pump(Session& session, int wakeup);
+  void end(std::exception_ptr failure);
+  void ask_to_end();
+  void wake() const;
 
   Settings settings_;
-  core::Fd wakeup_;
-  std::unique_ptr<Sources> sources_;
-  std::unique_ptr<data::Writer> writer_;
-  std::vector<int> descriptors_;  // all that those three hold
-  std::vector<pollfd> polled_;    // not on the thread's stack, where a forked child would lose it
-  std::atomic<bool> descriptors_are_ours_ = true;
-  std::thread thread_;
+  Regions regions_;
+  std::thread keeper_;
+  bool detached_ = false;
 
-  // Guards what follows, and Sources::set_sampling(). It is never held while writing the file.
+  // Guards what follows. It is never held while writing the file.
   std::mutex mutex_;
   std::condition_variable changed_;
   Stage stage_ = Stage::kOpening;
+  pid_t worker_ = 0;
+  std::unique_ptr<Session> session_;  // only the worker sets and destroys it
   bool sampling_ = false;
   bool ending_ = false;
   uint64_t flushes_asked_ = 0;
   uint64_t flushes_done_ = 0;
-  perf_record_stats stats_{};
+  Session::Totals totals_;
+  std::vector<std::string> warnings_;
   std::exception_ptr failure_;
 };
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <optional>
 
+#include "core/event.hpp"
 #include "core/parse.hpp"
 
 namespace perfrecord::record {
@@ -22,17 +23,6 @@ using core::strf;
 constexpr uint64_t kDefaultFreq = 1000;
 constexpr uint64_t kMaxRing = 1 << 30;
 constexpr uint64_t kMaxStack = 65528;
-
-// One setting as the user gave it. The text is empty if they did not.
-struct Given {
-  std::string source;
-  std::string text;
-
-  explicit operator bool() const { return !text.empty(); }
-  [[noreturn]] void refuse(const std::string& cure) const {
-    throw Error(EINVAL, source + " is " + events::quote(text) + "; " + cure);
-  }
-};
 
 Given given(const char* field, const char* option, const char* variable) {
   if (option && *option) return {std::string("options.") + field, option};
@@ -87,12 +77,7 @@ uint64_t max_sample_rate() {
   return parse_number(core::read_file(path), INT32_MAX).value_or(1);
 }
 
-void set_rate(Settings& settings, const perf_record_options& options) {
-  Given freq = given("freq", options.freq, "PERF_RECORD_FREQ");
-  Given period = given("period", options.period, "PERF_RECORD_PERIOD");
-  // Either option overrides both variables.
-  if (options.period && !options.freq) freq.text.clear();
-  if (options.freq && !options.period) period.text.clear();
+void set_rate(Settings& settings, const Given& freq, const Given& period) {
   if (freq && period) period.refuse(freq.source + " is set too; choose one of them");
   if (period) {
     settings.period = parse_number(period.text, INT64_MAX).value_or(0);
@@ -120,7 +105,8 @@ void set_call_graph(Settings& settings, const Given& graph) {
     settings.call_graph = CallGraph::kFramePointers;
     return;
   }
-  if (!is_one_of(text.substr(0, comma), {"dwarf"})) graph.refuse("use none, fp, dwarf or dwarf,BYTES");
+  if (!is_one_of(text.substr(0, comma), {"dwarf"}))
+    graph.refuse("use none, fp, dwarf or dwarf,BYTES");
   const auto bytes =
       comma == text.npos ? 8192 : parse_number(text.substr(comma + 1), kMaxStack, true);
   if (!bytes) graph.refuse(strf("a stack dump has 1 to %" PRIu64 " bytes", kMaxStack));
@@ -133,6 +119,7 @@ void set_ring(Settings& settings, const Given& ring) {
   const auto bytes = ring ? parse_number(ring.text, kMaxRing, true) : usual;
   if (!bytes) ring.refuse("give a size in bytes up to 1G, such as 512K or 4M");
   settings.ring_pages = std::bit_ceil((*bytes + core::page_size() - 1) / core::page_size());
+  settings.enough_pages = settings.ring_pages;
   if (settings.ring_pages * core::page_size() <= settings.stack_bytes) {
     ring.refuse(strf("that cannot hold one stack dump of %u bytes", settings.stack_bytes));
   }
@@ -140,34 +127,65 @@ void set_ring(Settings& settings, const Given& ring) {
 
 }  // namespace
 
-Settings read_settings(const perf_record_options* user_options) {
-  const perf_record_options options = copy_options(user_options);
+void Given::refuse(const std::string& cure) const {
+  throw Error(EINVAL, source + " is " + events::quote(text) + "; " + cure);
+}
+
+const char* kernel_obstacle() {
+  if (!core::markers_supported()) return "this kernel has no markers";
+  const char* const path = "/proc/sys/kernel/perf_event_markers";
+  const bool off = access(path, R_OK) == 0 && core::read_file(path).starts_with('0');
+  return off ? "kernel.perf_event_markers is 0" : nullptr;
+}
+
+Route choose_route(const Given& markers) {
+  if (is_one_of(markers.text, {"off", "no", "0"})) return Route::kNone;
+  if (is_one_of(markers.text, {"user"})) return Route::kUser;
+  const char* const obstacle = kernel_obstacle();
+  if (is_one_of(markers.text, {"", "on", "yes", "1", "auto"})) {
+    return obstacle ? Route::kUser : Route::kKernel;
+  }
+  if (!is_one_of(markers.text, {"kernel"})) markers.refuse("use user, kernel, on or off");
+  if (obstacle) markers.refuse(strf("%s, so choose user", obstacle));
+  return Route::kKernel;
+}
+
+Settings make_settings(const Request& request) {
   Settings settings;
+  settings.output_source = request.output.source;
+  settings.output = expand_output(request.output);
 
-  const Given output = given("output", options.output, "PERF_RECORD_OUTPUT");
-  settings.output_source = output.source;
-  settings.output = expand_output(output);
-
-  const Given names = given("events", options.events, "PERF_RECORD_EVENTS");
-  settings.events_source = names.source;
-  if (names) {
-    settings.events =
-        blame(names.source, [&] { return events::parse(names.text, PERF_RECORD_EVENTS_MAX); });
+  settings.events_source = request.events.source;
+  if (request.events) {
+    settings.events = blame(request.events.source, [&] {
+      return events::parse(request.events.text, PERF_RECORD_EVENTS_MAX, request.kernel_mode);
+    });
   } else {
     settings.events = {
         {"cycles", events::plain_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES)}};
+    settings.events[0].attr.exclude_kernel = !request.kernel_mode;
   }
 
-  const Given markers = given("markers", options.markers, "PERF_RECORD_MARKERS");
-  settings.markers = !is_one_of(markers.text, {"off", "no", "0"});
-  if (markers && settings.markers && !is_one_of(markers.text, {"on", "yes", "1"})) {
-    markers.refuse("use on or off");
-  }
-
-  set_rate(settings, options);
-  set_call_graph(settings, given("call_graph", options.call_graph, "PERF_RECORD_CALL_GRAPH"));
-  set_ring(settings, given("ring_size", options.ring_size, "PERF_RECORD_RING_SIZE"));
+  settings.route = choose_route(request.markers);
+  set_rate(settings, request.freq, request.period);
+  set_call_graph(settings, request.call_graph);
+  set_ring(settings, request.ring_size);
   return settings;
+}
+
+Settings read_settings(const perf_record_options* user_options) {
+  const perf_record_options options = copy_options(user_options);
+  Request request{given("output", options.output, "PERF_RECORD_OUTPUT"),
+                  given("events", options.events, "PERF_RECORD_EVENTS"),
+                  given("markers", options.markers, "PERF_RECORD_MARKERS"),
+                  given("freq", options.freq, "PERF_RECORD_FREQ"),
+                  given("period", options.period, "PERF_RECORD_PERIOD"),
+                  given("call_graph", options.call_graph, "PERF_RECORD_CALL_GRAPH"),
+                  given("ring_size", options.ring_size, "PERF_RECORD_RING_SIZE")};
+  // Either option overrides both variables.
+  if (options.period && !options.freq) request.freq.text.clear();
+  if (options.freq && !options.period) request.period.text.clear();
+  return make_settings(request);
 }
 
 }  // namespace perfrecord::record

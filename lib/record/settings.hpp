@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// A recording's settings, from the options struct, the environment and the defaults.
+// A recording's settings, from a command line or the options struct and the environment.
 #pragma once
 
 #include <perf_record.h>
@@ -8,11 +8,20 @@
 #include <vector>
 
 #include "core/sys.hpp"
+#include "data/writer.hpp"
 #include "events/names.hpp"
 
 namespace perfrecord::record {
 
 enum class CallGraph { kNone, kFramePointers, kDwarf };
+
+enum class Route { kNone, kKernel, kUser };
+
+// An event of which every occurrence is recorded.
+struct Traced {
+  events::Named event;
+  bool with_call_graph = false;
+};
 
 struct Settings {
   std::string output;
@@ -21,8 +30,15 @@ struct Settings {
   uint64_t period = 0;
   CallGraph call_graph = CallGraph::kNone;
   uint32_t stack_bytes = 0;
-  bool markers = true;
-  size_t ring_pages = 0;  // a power of two
+  Route route = Route::kNone;
+  size_t ring_pages = 0;    // a power of two
+  size_t enough_pages = 0;  // rings that shrink below this are worth a note
+
+  // A child that has yet to exec, to record with its descendants in place of this process.
+  pid_t command = 0;
+  bool switches = false;
+  std::vector<Traced> traced;
+  data::Features features;
 
   // What the user calls the settings that can turn out to be bad only later.
   std::string output_source;
@@ -31,8 +47,27 @@ struct Settings {
   std::string notes;
 };
 
-// `options` may be null. Throws a core::Error that names the bad setting.
+// One setting as the user gave it. The text is empty if they did not.
+struct Given {
+  std::string source;
+  std::string text;
+
+  explicit operator bool() const { return !text.empty(); }
+  [[noreturn]] void refuse(const std::string& cure) const;
+};
+
+struct Request {
+  Given output, events, markers, freq, period, call_graph, ring_size;
+  bool kernel_mode = false;  // for the events whose names say neither :u nor :k
+};
+
+// These throw a core::Error that names the bad setting. `options` may be null.
+Settings make_settings(const Request& request);
 Settings read_settings(const perf_record_options* options);
+Route choose_route(const Given& markers);
+
+// Why the kernel's route is closed, or null.
+const char* kernel_obstacle();
 
 // Runs `action`, and puts `source` in front of its error.
 template <typename Action>

@@ -1,42 +1,63 @@
 // SPDX-License-Identifier: MIT
 #include "record/sources.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "core/sample.hpp"
 #include "data/synthesize.hpp"
 
 namespace perfrecord::record {
-namespace {
 
 using core::Error;
 using core::strf;
 
-// A large machine needs thousands of descriptors. They are added to the soft limit, as far as the
-// hard one allows, so that the program keeps the room it had.
-void make_room(size_t descriptors, Settings& settings) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) || descriptors < limit.rlim_cur / 2) return;
-  const rlim_t before = limit.rlim_cur;
-  limit.rlim_cur = std::min<rlim_t>(before + descriptors, limit.rlim_max);
-  if (limit.rlim_cur > before && setrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    settings.notes += strf("raised ulimit -n from %lu to %lu: recording takes %zu descriptors\n",
-                           before, limit.rlim_cur, descriptors);
+// A large machine needs thousands of descriptors. The limit is the whole process's, and the program
+// may count on it, so it is raised only while they are being opened.
+class Sources::FileLimit {
+ public:
+  FileLimit() {
+    getrlimit(RLIMIT_NOFILE, &before_);
+    for (core::Fd& spare : spares_) spare = core::open_file("/", O_PATH);
+    next_ = spares_.back().get() + 1;
   }
-}
+  ~FileLimit() {
+    if (raised_) setrlimit(RLIMIT_NOFILE, &before_);
+  }
 
-}  // namespace
+  void make_room(size_t descriptors, Settings& settings) {
+    constexpr size_t kPassing = 4;  // for reading /proc and /sys
+    next_ += descriptors;
+    if (raised_ || next_ + kPassing <= before_.rlim_cur) return;
+    raised_ = core::raise_file_limit();
+    if (raised_) {
+      settings.notes += strf("raised ulimit -n from %lu to %lu while opening the events\n",
+                             before_.rlim_cur, before_.rlim_max);
+    }
+  }
 
-Sources::Sources(Settings& settings) : plan_(make_plan(settings)) {
-  const size_t threads = data::threads_of(getpid()).size();
-  if (!threads) throw Error(ENOENT, "cannot list this process's threads; mount /proc");
-  make_room(plan_.cpus.size() * (1 + (threads - 1) * (plan_.events.size() + 1)), settings);
+ private:
+  rlimit before_{};
+  std::array<core::Fd, 4> spares_;  // numbers below the limit, for the files that come later
+  size_t next_ = 0;
+  bool raised_ = false;
+};
+
+Sources::Sources(Settings& settings, pid_t spared) : plan_(make_plan(settings)) {
+  FileLimit limit;
+  limit.make_room(plan_.cpus.size(), settings);
   map_rings(settings);
-  attach_threads(settings);
+  if (settings.command) {
+    limit.make_room(plan_.cpus.size() * (plan_.events.size() + 1), settings);
+    attach(settings.command);
+  } else {
+    attach_threads(settings, spared, limit);
+  }
 }
 
 void Sources::map_rings(Settings& settings) {
@@ -56,7 +77,7 @@ void Sources::map_rings(Settings& settings) {
       }
     }
   }
-  if (obstacle) {
+  if (pages < settings.enough_pages) {
     settings.notes += strf("each ring has %zu KiB in place of %zu KiB: %s\n", ring_size() >> 10,
                            settings.ring_pages * core::page_size() >> 10, obstacle);
   }
@@ -65,18 +86,19 @@ void Sources::map_rings(Settings& settings) {
 // A thread that had no events yet may have made another meanwhile, so look again until none is new.
 // A program that makes threads all the time always has new ones, but after a few passes they all
 // descend from threads that have the events.
-void Sources::attach_threads(Settings& settings) {
+void Sources::attach_threads(Settings& settings, pid_t spared, FileLimit& limit) {
   constexpr int kPasses = 4;
-  std::set<pid_t> seen{gettid()};
+  std::set<pid_t> seen{gettid(), spared};
   for (int pass = 0; pass < kPasses; ++pass) {
     const size_t before = seen.size();
     for (const pid_t tid : data::threads_of(getpid())) {
       if (!seen.insert(tid).second) continue;
       may_duplicate_ |= pass > 0;
+      limit.make_room(plan_.cpus.size() * (plan_.events.size() + 1), settings);
       attach(tid);
     }
     // The only thread that there was is waiting for this.
-    if (seen.size() == before || seen.size() == 2) break;
+    if (seen.size() == before || seen.size() == 3) break;
     // Lets a clone() that began before its parent had the events show up in /proc.
     usleep(2000);
   }
@@ -119,55 +141,53 @@ core::Event Sources::open_into(CpuRing& ring, const perf_event_attr& attr, pid_t
   return opened;
 }
 
-// The stores are ordered so that drain(), which loads the end first, never sees a gap that covers
-// a region.
-void Sources::set_sampling(bool on) {
-  if (on) {
-    for (CpuRing& ring : rings_) ring.gap_end = ring.ring.head();
-  }
-  for (const core::Event& event : samplers_) {
-    event.control(on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
-  }
-  if (!on) {
-    for (CpuRing& ring : rings_) {
-      ring.gap_begin = ring.ring.head();
-      ring.gap_end = UINT64_MAX;
-    }
-  }
+void Sources::mark() {
+  for (CpuRing& ring : rings_) ring.marked = ring.ring.head();
 }
 
-bool Sources::wanted(CpuRing& ring, core::Record record, uint64_t position) {
-  if (record.header().type != PERF_RECORD_SAMPLE) return true;
-  if (position < ring.gap_end && position >= ring.gap_begin) return false;
-  if (!may_duplicate_) return true;
-  // Every sample begins with the fields that the tracker has.
-  const auto sample = core::parse_sample(plan_.tracker, record);
-  return sample &&
-         ring.duplicates.accept(sample->tid, event_of_id_[sample->id], sample->id, sample->time);
+bool Sources::wanted(CpuRing& ring, core::Record record, const Regions& regions) {
+  const bool is_sample = record.header().type == PERF_RECORD_SAMPLE;
+  // Every record has the fields that the tracker's have.
+  const auto sample = is_sample ? core::parse_sample(plan_.tracker, record)
+                                : core::parse_trailer(plan_.tracker, record);
+  if (!sample) return false;
+  const uint64_t previous = std::exchange(ring.last_time, sample->time);
+  if (const uint64_t lost = core::lost_count(record)) {
+    const bool matters = regions.overlaps(previous, sample->time);
+    (matters ? lost_reported_ : lost_between_regions_) += lost;
+    return matters;
+  }
+  if (!is_sample) return true;
+  return regions.overlaps(sample->time, sample->time) &&
+         (!may_duplicate_ ||
+          ring.duplicates.accept(sample->tid, event_of_id_[sample->id], sample->id, sample->time));
 }
 
-void Sources::drain(data::Writer& writer) {
+void Sources::drain(const Regions& regions, const std::function<void(core::Record)>& visit) {
   for (CpuRing& ring : rings_) {
-    uint64_t position = ring.ring.tail();
-    ring.ring.drain([&](core::Record record) {
-      lost_reported_ += core::lost_count(record);
-      if (wanted(ring, record, position)) writer.add(record.bytes);
-      position += record.bytes.size();
+    ring.ring.drain_to(ring.marked, [&](core::Record record) {
+      if (wanted(ring, record, regions)) visit(record);
     });
   }
-  writer.finish_round();
 }
 
 void Sources::count_losses() {
-  lost_counted_ = 0;
-  for (const auto* events : {&trackers_, &samplers_}) {
-    for (const core::Event& event : *events) lost_counted_ += event.count().lost;
-  }
+  lost_by_trackers_ = 0;
+  for (const core::Event& event : trackers_) lost_by_trackers_ += event.count().lost;
+  lost_counted_ = lost_by_trackers_;
+  for (const core::Event& event : samplers_) lost_counted_ += event.count().lost;
 }
 
+// A mapping that was lost between regions still matters.
+uint64_t Sources::lost() const {
+  const uint64_t counted = lost_counted_ - std::min(lost_counted_, lost_between_regions_);
+  return std::max({counted, lost_reported_, lost_by_trackers_});
+}
+
+// One at a time, since poll() takes no more descriptors than ulimit -n.
 bool Sources::threads_are_gone() {
-  const int hung_up = poll(lifelines_.data(), lifelines_.size(), 0);
-  return hung_up == static_cast<int>(lifelines_.size());
+  while (!lifelines_.empty() && poll(&lifelines_.back(), 1, 0) == 1) lifelines_.pop_back();
+  return lifelines_.empty();
 }
 
 std::vector<data::EventInfo> Sources::events() const {
@@ -181,14 +201,6 @@ std::vector<int> Sources::ring_descriptors() const {
   std::vector<int> descriptors;
   descriptors.reserve(rings_.size());
   for (const CpuRing& ring : rings_) descriptors.push_back(ring.owner.fd());
-  return descriptors;
-}
-
-std::vector<int> Sources::all_descriptors() const {
-  std::vector<int> descriptors = ring_descriptors();
-  for (const auto* events : {&trackers_, &samplers_}) {
-    for (const core::Event& event : *events) descriptors.push_back(event.fd());
-  }
   return descriptors;
 }
 

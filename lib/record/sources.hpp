@@ -5,8 +5,8 @@
 
 #include <poll.h>
 
-#include <atomic>
 #include <deque>
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -14,24 +14,25 @@
 #include "core/ring.hpp"
 #include "record/duplicates.hpp"
 #include "record/plan.hpp"
+#include "record/regions.hpp"
 
 namespace perfrecord::record {
 
-// The recorder's thread makes this and calls everything but set_sampling(). As the events' owner
-// it keeps them out of reach of the program's prctl(PR_TASK_PERF_EVENTS_ENABLE).
+// For one thread. As the events' owner it keeps them out of reach of the program's
+// prctl(PR_TASK_PERF_EVENTS_DISABLE).
 class Sources {
  public:
-  // Attaches to every thread but the caller. Adds to settings.notes; throws core::Error.
-  explicit Sources(Settings& settings);
+  // Attaches to the command, or else to every thread of this process but the caller and `spared`.
+  // Adds to settings.notes; throws core::Error.
+  Sources(Settings& settings, pid_t spared);
 
-  // For one thread at a time. Throws core::Error.
-  void set_sampling(bool on);
-
-  // Moves what the rings hold to `writer`.
-  void drain(data::Writer& writer);
+  // Notes how far the rings are filled. drain() goes that far.
+  void mark();
+  // Visits the records that belong in the file.
+  void drain(const Regions& regions, const std::function<void(core::Record)>& visit);
   // The kernel reports a loss only with the ring's next record. This asks for the rest.
   void count_losses();
-  [[nodiscard]] uint64_t lost() const { return std::max(lost_counted_, lost_reported_); }
+  [[nodiscard]] uint64_t lost() const;
   [[nodiscard]] uint64_t lost_unreported() const { return lost() - lost_reported_; }
 
   // True once every thread that was attached to, and all that they made, have exited.
@@ -41,7 +42,6 @@ class Sources {
   [[nodiscard]] size_t ring_size() const { return rings_.front().ring.size(); }
   // Readable when a ring is half full.
   [[nodiscard]] std::vector<int> ring_descriptors() const;
-  [[nodiscard]] std::vector<int> all_descriptors() const;
 
  private:
   struct CpuRing {
@@ -52,17 +52,17 @@ class Sources {
     core::Event owner;  // of the recorder's thread, so that it never hangs up
     core::Ring ring;
     DuplicateFilter duplicates;
-    // The ring's positions from the last stop to the next start. A thread that is born during a
-    // stop can miss it, and what it samples then is dropped.
-    std::atomic<uint64_t> gap_begin = 0;
-    std::atomic<uint64_t> gap_end = UINT64_MAX;
+    uint64_t marked = 0;
+    uint64_t last_time = 0;
   };
 
+  class FileLimit;
+
   void map_rings(Settings& settings);
-  void attach_threads(Settings& settings);
+  void attach_threads(Settings& settings, pid_t spared, FileLimit& limit);
   void attach(pid_t tid);
   core::Event open_into(CpuRing& ring, const perf_event_attr& attr, pid_t tid, size_t event);
-  bool wanted(CpuRing& ring, core::Record record, uint64_t position);
+  bool wanted(CpuRing& ring, core::Record record, const Regions& regions);
 
   Plan plan_;
   std::deque<CpuRing> rings_;
@@ -72,6 +72,8 @@ class Sources {
   std::unordered_map<uint64_t, size_t> event_of_id_;
   bool may_duplicate_ = false;
   uint64_t lost_reported_ = 0;
+  uint64_t lost_between_regions_ = 0;
+  uint64_t lost_by_trackers_ = 0;
   uint64_t lost_counted_ = 0;
 };
 

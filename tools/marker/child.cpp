@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,6 +57,13 @@ std::optional<std::string> find_program(const std::string& name) {
     if (runs(path)) return path;
   }
   return std::nullopt;
+}
+
+core::Fd exit_of(pid_t pid) {
+  core::Fd fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (fd) return fd;
+  if (errno == EMFILE || errno == ENOMEM) core::throw_errno("cannot watch the process");
+  throw core::Error(errno, core::strf("there is no process %d; --pid takes no thread ids", pid));
 }
 
 Child::Child(const Words& command) {

@@ -13,6 +13,9 @@ namespace marker_tool {
 // The file that execvp() would run.
 std::optional<std::string> find_program(const std::string& name);
 
+// Readable once the process has exited.
+core::Fd exit_of(pid_t pid);
+
 // A command that waits for start(). While it runs, signals that would end us are passed on to it
 // instead, so we always see it end. One at a time.
 class Child {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "marker/analysis.hpp"
+#include "send/area.hpp"
 
 namespace perfrecord::core {}
 namespace perfrecord::data {}
@@ -28,6 +29,9 @@ struct EmitOptions {
 };
 int emit(const EmitOptions& options);
 
+// Why this process's markers could reach nobody, with the cure; empty if they could.
+std::string obstacle_to_sending();
+
 int span(const std::string& name, const Words& command);
 
 int tee(const Words& command);
@@ -39,8 +43,25 @@ struct TypeFilter {
   uint64_t mask = UINT64_MAX;
 };
 
+struct RecordOptions {
+  Words command;
+  std::string output = "perf.data";
+  Words events;
+  std::string route = "auto";
+  // As the user typed them; empty if they did not.
+  std::string frequency, period, call_graph, ring_size;
+  size_t marker_chunks = perfrecord::marker::kDefaultChunks;
+  bool samples_only = false;
+  bool quiet = false;
+};
+int record(const RecordOptions& options);
+
 struct WatchOptions {
   Words command;
+  std::string input;
+  std::string route = "auto";
+  size_t marker_chunks = perfrecord::marker::kDefaultChunks;
+  std::optional<std::string> pattern;
   pid_t pid = 0;
   bool all = false;
   std::vector<TypeFilter> types;

@@ -3,15 +3,19 @@
 #include <fcntl.h>
 #include <sys/utsname.h>
 
-#include <fstream>
 #include <functional>
-#include <sstream>
 
+#include "common/tracefs.hpp"
 #include "core/event.hpp"
 #include "core/sample.hpp"
 #include "core/send.hpp"
 #include "core/text.hpp"
+#include "events/cores.hpp"
+#include "events/names.hpp"
 #include "marker/child.hpp"
+#include "marker/shared_area.hpp"
+#include "record/area_reader.hpp"
+#include "record/settings.hpp"
 
 namespace marker_tool {
 namespace {
@@ -31,10 +35,32 @@ void check(const char* ability, const std::function<std::string()>& attempt) {
   printf("%-24s %-4s %s\n", ability, verdict, core::escape(remark).c_str());
 }
 
-std::string send_markers() {
+void require_kernel_route() {
   if (!core::markers_supported()) {
     throw Error(ENOENT, "boot a kernel with the perf-markers series and CONFIG_PERF_MARKERS=y");
   }
+  if (const char* const obstacle = perfrecord::record::kernel_obstacle()) {
+    throw Error(EPERM, std::string(obstacle) + "; set it to 1");
+  }
+}
+
+std::string record_markers() {
+  const SharedArea area(1);
+  return perfrecord::record::kernel_uses_counter()
+             ? "perf marker record -- COMMAND"
+             : "perf marker record -- COMMAND; each marker calls clock_gettime() here";
+}
+
+std::string sample(bool kernel_too, const char* remark) {
+  perf_event_attr attr =
+      perfrecord::events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+  attr.exclude_kernel = !kernel_too;
+  const core::Event trial(attr);
+  return remark;
+}
+
+std::string send_markers() {
+  require_kernel_route();
   // An oversized marker shows that the call gets through, and reaches nobody's recording.
   const int result = core::send_prctl(0, std::string(PERF_MARKER_MAX_SIZE + 1, 'x'));
   if (result != -EMSGSIZE) core::throw_errno("prctl is blocked; allow it in the sandbox", -result);
@@ -42,6 +68,7 @@ std::string send_markers() {
 }
 
 std::string listen_to_self() {
+  require_kernel_route();
   const core::Event listener(core::listener_attr());
   core::Ring ring(listener.fd(), 1);
   if (const int result = core::send_ioctl(listener.fd(), 0, "doctor")) {
@@ -52,22 +79,11 @@ std::string listen_to_self() {
 }
 
 std::string listen_to_machine() {
+  require_kernel_route();
   perf_event_attr attr = core::listener_attr();
   attr.disabled = 1;
   const core::Event listener(attr, core::Scope::of_cpu(core::online_cpus().front()));
   return "perf marker watch -a";
-}
-
-std::string tracefs_path() {
-  std::ifstream mounts("/proc/self/mounts");
-  for (std::string line; std::getline(mounts, line);) {
-    std::string device, path, type;
-    std::istringstream(line) >> device >> path >> type;
-    if (type == "tracefs") return path;
-  }
-  throw Error(ENOENT,
-              "needs CONFIG_PERF_PERSISTENT=y, and tracefs: mount -t tracefs nodev "
-              "/sys/kernel/tracing");
 }
 
 bool has_perfmon() {
@@ -80,7 +96,7 @@ bool has_perfmon() {
 }
 
 std::string persist() {
-  const std::string path = tracefs_path() + "/persistent_events";
+  const std::string path = tools::find_tracefs() + "/persistent_events";
   if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS)) {
     if (errno != ENOENT) core::throw_errno("run as root; cannot write " + path);
     throw Error(ENOENT, "boot a kernel with the perf-markers series and CONFIG_PERF_PERSISTENT=y");
@@ -102,7 +118,7 @@ std::string read_directly() {
   constexpr char kCure[] = "write 1 to /sys/bus/event_source/devices/cpu/rdpmc";
 #endif
   try {
-    const core::Event cycles(attr);
+    const core::Event cycles = perfrecord::events::open_event(attr);
     if (core::Ring(cycles.fd(), 0, false).control()->cap_user_rdpmc) return "of the cycle counter";
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != EOPNOTSUPP && error.code() != ENODEV) throw;
@@ -124,13 +140,19 @@ int doctor() {
   uname(&host);
   printf("Linux %s on %s, user %u\n\n", core::escape(host.release).c_str(), host.machine,
          geteuid());
+  check("record markers", record_markers);
+  check("sample own programs",
+        [] { return sample(false, "CPU, page faults and context switches"); });
+  check("sample the kernel",
+        [] { return sample(true, "and so the stacks in which threads block"); });
+  check("direct counter reads", read_directly);
+  check("tee library", tee_library_path);
+  check("perf", find_perf);
+  puts("\nThrough the kernel:");
   check("send markers", send_markers);
   check("listen to own programs", listen_to_self);
   check("listen to the machine", listen_to_machine);
   check("persistent events", persist);
-  check("direct counter reads", read_directly);
-  check("tee library", tee_library_path);
-  check("perf", find_perf);
   return 0;
 }
 

@@ -8,15 +8,22 @@ $(eval $(call program,perf-marker,$(MARKER_SOURCES) $(TOOLS_A),$$(MARKER_LDLIBS)
 # The tee and the decoder are loaded into other programs, so they take no sanitizer, and the tee
 # is linked as C to prove that it needs no C++ runtime.
 TEE_LIBRARY := $(B)/lib/libperf-marker-tee.so
-TEE_OBJECTS := $(call objects,$(wildcard tools/marker/tee/*.cpp))
+TEE_SENDER := $(addprefix $(B)/obj/tools/marker/tee/send/,routes.o user_route.o)
+TEE_OBJECTS := $(call objects,$(wildcard tools/marker/tee/*.cpp)) $(TEE_SENDER)
 EXAMPLE_DECODER := $(B)/lib/request-decoder.so
 $(B)/obj/tools/marker/tee/%.o $(B)/obj/examples/decoder/%.o: EXTRA_FLAGS += -fPIC -fno-sanitize=all
-$(TEE_OBJECTS): EXTRA_CXXFLAGS += -fno-exceptions -fvisibility=hidden
-$(TEE_LIBRARY): $(TEE_OBJECTS)
+# A distribution's hardening would add symbols that only glibc has.
+$(TEE_OBJECTS): EXTRA_FLAGS += -U_FORTIFY_SOURCE -fno-stack-protector
+$(TEE_OBJECTS): EXTRA_CXXFLAGS += -fno-exceptions -fvisibility=hidden -U_GLIBCXX_ASSERTIONS
+$(TEE_SENDER): $(B)/obj/tools/marker/tee/send/%.o: lib/send/%.cpp
+	$(call say,CXX)
+	$(Q)$(CXX) -std=c++20 $(CXXFLAGS) $(EXTRA_CXXFLAGS) $(compile)
+$(TEE_LIBRARY): $(TEE_OBJECTS) tools/marker/tee/exports.map
 $(EXAMPLE_DECODER): $(call objects,examples/decoder/request.c)
 $(TEE_LIBRARY) $(EXAMPLE_DECODER):
 	$(call say,LD)
-	$(Q)$(CC) -shared -Wl,-z,defs,-z,now $(ALL_LDFLAGS) -fno-sanitize=all $^ -ldl $(finish)
+	$(Q)$(CC) -shared -Wl,-z,defs,-z,now $(ALL_LDFLAGS) -fno-sanitize=all $(filter %.o,$^) \
+		$(patsubst %,-Wl$(comma)--version-script=%,$(filter %.map,$^)) -ldl $(finish)
 
 $(eval $(call program,example-words,examples/timeline/words.cpp))
 

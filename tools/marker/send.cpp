@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 // emit and span: markers from shell scripts.
-#include "core/send.hpp"
-
 #include <fcntl.h>
+#include <perf_marker.h>
+#include <unistd.h>
 
 #include <memory>
 
 #include "common/tool.hpp"
-#include "core/event.hpp"
 #include "marker/child.hpp"
-#include "send/encoding.hpp"
 #include "marker/lines.hpp"
+#include "record/settings.hpp"
+#include "send/encoding.hpp"
+#include "send/routes.hpp"
 
 namespace marker_tool {
 namespace {
 
-constexpr size_t kMaxSize = PERF_MARKER_MAX_SIZE;
+constexpr size_t kMaxSize = PERF_MARKER_PAYLOAD_MAX;
 
 void send(uint64_t type, std::string_view payload) {
-  if (const int result = core::send_prctl(type, payload)) {
+  if (const int result = perf_marker_send(type, payload.data(), payload.size())) {
     core::throw_errno("cannot send a marker", -result);
   }
 }
@@ -39,11 +40,17 @@ void read_input(const std::string& path, const std::function<bool(std::string_vi
 }
 
 void require_markers() {
-  if (core::markers_supported()) return;
-  throw core::Error(ENOENT, "this kernel has no markers; run `perf marker doctor`");
+  const std::string obstacle = obstacle_to_sending();
+  if (!obstacle.empty()) throw core::Error(ENOENT, obstacle);
 }
 
 }  // namespace
+
+std::string obstacle_to_sending() {
+  const char* const obstacle = perfrecord::record::kernel_obstacle();
+  if (!obstacle || perfrecord::marker::routes.area_count) return {};
+  return std::string(obstacle) + "; run this under `perf marker record` or `perf marker watch`";
+}
 
 int emit(const EmitOptions& options) {
   std::string payload;
@@ -90,8 +97,8 @@ int span(const std::string& name, const Words& command) {
     throw core::Error(EMSGSIZE, core::strf("a span's name has at most %d bytes; shorten it",
                                            PERF_MARKER_NAME_MAX));
   }
-  if (!core::markers_supported()) {
-    tools::warn("this kernel has no markers, so the command runs without a span");
+  if (const std::string obstacle = obstacle_to_sending(); !obstacle.empty()) {
+    tools::warn("the command runs without a span: " + obstacle);
     become(command);
   }
   // Before the fork: that is how readers know that the command's samples belong to the span.

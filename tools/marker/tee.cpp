@@ -10,10 +10,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/tool.hpp"
-#include "core/event.hpp"
-#include "marker/child.hpp"
 #include "common/elf.hpp"
+#include "common/tool.hpp"
+#include "marker/child.hpp"
 
 namespace marker_tool {
 namespace {
@@ -46,11 +45,24 @@ const char* privilege_of(const std::string& path) {
   return capable ? "has file capabilities" : nullptr;
 }
 
+std::string interpreter_of(const std::string& program, const ElfFile& elf) {
+  const auto segments = elf.segments(PT_INTERP);
+  std::string path;
+  if (segments.empty()) return path;
+  std::ifstream file(program);
+  std::getline(file.seekg(static_cast<std::streamoff>(segments[0].p_offset)), path, '\0');
+  return path;
+}
+
 void preload(const std::string& library) {
+  // Python's own buffers would make its markers late, and put them out of order.
+  setenv("PYTHONUNBUFFERED", "1", 0);
   const char* const earlier = getenv("LD_PRELOAD");
   std::string list = earlier ? earlier : "";
   if (list.find(library) != std::string::npos) return;
-  // Last, because a sanitizer's runtime insists on being first.
+  // gcc's ASan refuses to come after another library, lest that replace malloc(). Ours does not.
+  const char* const asan = getenv("ASAN_OPTIONS");
+  setenv("ASAN_OPTIONS", core::strf("verify_asan_link_order=0:%s", asan ? asan : "").c_str(), 1);
   list.append(list.empty() ? "" : ":").append(library);
   setenv("LD_PRELOAD", list.c_str(), 1);
 }
@@ -82,8 +94,13 @@ int tee(const Words& command) {
                 "to mark its lines, pipe them to `perf marker emit`");
   }
 
-  if (!core::markers_supported()) {
-    tools::warn("this kernel has no markers, so the command runs without the tee");
+  if (interpreter_of(program, elf).find("ld-musl") != std::string::npos) {
+    tools::warn(program + " uses musl, so what it prints through stdio is not teed; " +
+                "to mark those lines, pipe them to `perf marker emit`");
+  }
+
+  if (const std::string closed = obstacle_to_sending(); !closed.empty()) {
+    tools::warn("the command runs without the tee: " + closed);
   } else if (!foreign) {
     preload(library);  // its children may be within reach
   }

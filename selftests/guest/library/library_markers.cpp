@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// perf_marker.h, as a listener hears it.
+// perf_marker.h, as it is heard by either route.
 #include <fcntl.h>
 #include <perf_marker.h>
 #include <sys/time.h>
@@ -8,9 +8,9 @@
 #include <csignal>
 #include <set>
 
+#include "guest/library/both_routes.hpp"
 #include "guest/library/recorded.hpp"
 #include "send/encoding.hpp"
-#include "support/listener.hpp"
 #include "support/system.hpp"
 
 using namespace support;
@@ -25,45 +25,28 @@ T as(const Heard& heard) {
   return std::get<T>(*decoded);
 }
 
-// Hears this thread and all that it makes.
-Listener family_listener() {
-  return Listener(inherited_attr(), Scope::of_task(0, pin_to()));
-}
-
 }  // namespace
 
-TEST(arguments_are_evaluated_only_while_somebody_listens) {
-  require_markers();
-  CHECK_EQ(perf_marker_supported(), 1);
-  int calls = 0;
-  const auto mark = [&] { PERF_MARKF("call %d", ++calls); };
-  CHECK(eventually([] { return !perf_marker_enabled(); }));
-  mark();
-  CHECK_EQ(calls, 0);
-  {
-    Listener listener;
-    mark();
-    CHECK_EQ(listener.one().text(), "call 1");
-  }
-  CHECK(eventually([] { return !perf_marker_enabled(); }));
-  mark();
-  CHECK_EQ(calls, 1);
-}
-
-TEST(strings_and_payloads) {
-  Listener listener;
+TEST_ON_BOTH_ROUTES(strings_and_payloads) {
+  Ear listener;
   PERF_MARK("100% plain");
   PERF_MARK("");
   PERF_MARKF("%s %03d", "formatted", 7);
   CHECK_EQ(listener.texts(), (Texts{"100% plain", "", "formatted 007"}));
+  for (size_t size = 0; size < 70; ++size) {
+    PERF_MARK_DATA(1, pattern(size).data(), size);
+    CHECK_EQ(listener.one().data, pattern(size));
+  }
+  PERF_MARK_DATA(0, "ends\0", 5);
+  CHECK_EQ(listener.one().data, std::string_view("ends\0", 5));
   PERF_MARK_DATA(0x123456789, "a\0b", 3);
   const Heard heard = listener.one();
   CHECK_EQ(heard.type, 0x123456789);
   CHECK_EQ(heard.data, std::string_view("a\0b", 3));
 }
 
-TEST(nothing_is_truncated) {
-  Listener listener;
+TEST_ON_BOTH_ROUTES(nothing_is_truncated) {
+  Ear listener;
   for (const size_t size : {511, 512, 513, PERF_MARKER_PAYLOAD_MAX}) {
     const std::string text = pattern(size);
     CHECK_EQ(perf_marker_printf("%s", text.c_str()), 0);
@@ -82,8 +65,8 @@ TEST(nothing_is_truncated) {
   CHECK(listener.take().empty());
 }
 
-TEST(values_keep_their_type) {
-  Listener listener;
+TEST_ON_BOTH_ROUTES(values_keep_their_type) {
+  Ear listener;
   PERF_MARK_INT("low", INT64_MIN);
   PERF_MARK_UINT("high", UINT64_MAX);
   PERF_MARK_DOUBLE("half", 0.5);
@@ -95,8 +78,8 @@ TEST(values_keep_their_type) {
   CHECK(as<Value>(heard[2]).number == Number(0.5));
 }
 
-TEST(a_missing_end_spoils_no_other_span) {
-  Listener listener;
+TEST_ON_BOTH_ROUTES(a_missing_end_spoils_no_other_span) {
+  Ear listener;
   try {
     PERF_SPAN("outer");
     CHECK_NE(PERF_SPAN_BEGIN("never ends"), 0);
@@ -115,8 +98,8 @@ TEST(a_missing_end_spoils_no_other_span) {
   CHECK_EQ(as<SpanEnd>(heard[4]).id, outer.id);
 }
 
-TEST(a_span_ends_once_on_another_thread) {
-  Listener listener = family_listener();
+TEST_ON_BOTH_ROUTES(a_span_ends_once_on_another_thread) {
+  Ear listener;
   {
     perfrecord::Span span(PERF_SPAN_BEGIN("job"));
     in_thread([&] { const perfrecord::Span moved = std::move(span); });
@@ -127,19 +110,34 @@ TEST(a_span_ends_once_on_another_thread) {
   CHECK_NE(heard[0].tid, heard[1].tid);
 }
 
-TEST(a_forked_child_is_heard) {
-  Listener listener = family_listener();
+TEST_ON_BOTH_ROUTES(a_thread_enters_and_leaves_a_span) {
+  Ear listener;
+  const uint64_t id = PERF_SPAN_BEGIN("job");
+  PERF_SPAN_LEAVE(id);
+  PERF_SPAN_ENTER(0);
+  in_thread([&] { PERF_SPAN_INSIDE(id); });
+  const auto heard = listener.take();
+  CHECK_EQ(heard.size(), 4);
+  CHECK_EQ(as<SpanLeave>(heard[1]).id, id);
+  CHECK_EQ(as<SpanEnter>(heard[2]).id, id);
+  CHECK_EQ(as<SpanLeave>(heard[3]).id, id);
+  CHECK_NE(heard[1].tid, heard[2].tid);
+}
+
+TEST_ON_BOTH_ROUTES(a_forked_child_is_heard) {
+  Ear listener;
   harness::in_child([] { PERF_MARK("child"); });
   CHECK_EQ(listener.one().text(), "child");
 }
 
-TEST(errno_survives_success_and_failure) {
-  Listener listener;
+TEST_ON_BOTH_ROUTES(errno_survives_success_and_failure) {
+  Ear listener;
   const Fd not_perf = open_file("/dev/null", O_WRONLY);
   errno = EDOM;
   CHECK_EQ(perf_marker_send(1, reinterpret_cast<void*>(8), 8), -EFAULT);
-  CHECK_EQ(perf_marker_send_to(not_perf.get(), 1, "x", 1), -EBADF);
-  CHECK_EQ(perf_marker_send_to(-1, 1, "x", 1), -EBADF);
+  const int no_listener = perf_marker_supported() ? -EBADF : -ENOSYS;
+  CHECK_EQ(perf_marker_send_to(not_perf.get(), 1, "x", 1), no_listener);
+  CHECK_EQ(perf_marker_send_to(-1, 1, "x", 1), no_listener);
   CHECK_EQ(perf_marker_string(nullptr), -EINVAL);
   CHECK_EQ(perf_marker_int(nullptr, 0), -EINVAL);
   CHECK_EQ(perf_marker_printf("%ls", L"\x20ac"), -EINVAL);  // not in the C locale
@@ -148,16 +146,9 @@ TEST(errno_survives_success_and_failure) {
   CHECK_EQ(listener.take().size(), 1);
 }
 
-TEST(send_to_reaches_one_listener) {
-  Listener chosen, other;
-  CHECK_EQ(perf_marker_send_to(chosen.fd(), 9, "x", 1), 0);
-  CHECK_EQ(chosen.one().type, 9);
-  CHECK(other.take().empty());
-}
-
-TEST(signal_handlers_may_interrupt_a_marker_with_their_own) {
+TEST_ON_BOTH_ROUTES(signal_handlers_may_interrupt_a_marker_with_their_own) {
   static std::atomic<int> handled;
-  Listener listener;
+  Ear listener;
   signal(SIGALRM, [](int) {
     PERF_SPAN("handler");
     PERF_MARK_INT("handled", ++handled);
@@ -188,8 +179,8 @@ TEST(signal_handlers_may_interrupt_a_marker_with_their_own) {
 }
 
 // A C program, through the shared library.
-TEST(the_c_example_is_heard) {
-  Listener listener = family_listener();
+TEST_ON_BOTH_ROUTES(the_c_example_is_heard) {
+  Ear listener;
   CHECK_EQ(library::output_of("example-markers"), "somebody is listening\n");
   const auto heard = listener.take();
   CHECK_EQ(heard.size(), 12);

@@ -1,12 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
 # These mean something on any kernel and any PMU, so they run in the guest and on the host.
-ON_BOTH := $(addprefix selftests/guest/library/,counter_direct.cpp record_region.cpp recorded.cpp)
+ON_BOTH := $(addprefix selftests/guest/library/,both_routes.cpp counter_direct.cpp library_markers.cpp \
+	record_region.cpp recorded.cpp user_route.cpp) \
+	$(addprefix selftests/guest/marker_tool/,tool_record.cpp tool_send.cpp tool_tee.cpp)
+$(B)/bin/perf-selftests $(B)/bin/perf-hosttests: $(call objects,tools/marker/shared_area.cpp)
+PROGRAMS += $(B)/lib/$(LIB_SONAME)
+$(B)/lib/$(LIB_SONAME): $(LIB_SO) ;
 $(B)/bin/perf-hosttests: $(call objects,$(ON_BOTH) $(addprefix selftests/support/,listener.cpp system.cpp)) | $(LIB_SO)
 
 $(B)/bin/perf-selftests $(B)/bin/perf-hosttests: $(LIBPERF_A)
 $(B)/obj/selftests/guest/library/counter_direct.o: EXTRA_CPPFLAGS += $(LIBPERF_CPPFLAGS)
 $(B)/obj/selftests/guest/library/counter_direct.o: | $(KTREE)/Makefile
 TIDY_FLAGS += $(LIBPERF_CPPFLAGS)
+
+AREA_FUZZER_SOURCES := selftests/host/library/programs/fuzz_area lib/record/area_reader lib/record/timebase \
+	lib/data/synthesize $(addprefix lib/core/,event ring sample sys)
+build/fuzz/area: $(AREA_FUZZER_SOURCES:%=build/fuzz/obj/%.o)
+	$(call say,LD)
+	$(Q)$(FUZZ_CXX) $(FUZZ_FLAGS) $^ $(finish)
+
+.PHONY: fuzz-user-route
+fuzz-user-route: ## fuzz the reader of the user route's memory (FUZZ_RUNS=, FUZZ_SEED=)
+	$(Q)scripts/deps fuzz
+	$(Q)$(MAKE) build/fuzz/area
+	$(Q)build/fuzz/area -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -artifact_prefix=build/fuzz/ \
+		2>build/fuzz/area.log || { tail -n 40 build/fuzz/area.log; exit 1; }
+	$(Q)grep DONE build/fuzz/area.log
 
 SAMPLY := $(CACHE)/samply/bin/samply
 $(SAMPLY):

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // What a recording covers: which moments, which threads and which processes.
+#include <perf_marker.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "core/event.hpp"
 #include "data/synthesize.hpp"
 #include "events/names.hpp"
+#include "guest/library/both_routes.hpp"
 #include "guest/library/recorded.hpp"
 #include "support/system.hpp"
 
@@ -121,6 +123,82 @@ TEST(covers_threads_born_during_init_once) {
     const Recorded file;
     for (Worker& worker : born) CHECK_EQ(file.faults(Site::kInside, worker.tid()), 5);
   }
+}
+
+TEST_ON_BOTH_ROUTES(markers_share_the_file_and_the_clock) {
+  using namespace support;
+  const std::string route = route_name();
+  perf_record_options options = fault_options();
+  options.markers = route.c_str();
+  if (geteuid() == 0) become_unprivileged();
+  perf_record* const record = must_init(options);
+  PERF_MARK("too early");
+  CHECK_EQ(perf_record_start(record), 0);
+  const uint64_t before = monotonic_ns();
+  fault(Site::kOutside, 1);
+  const uint64_t span = PERF_SPAN_BEGIN("work");
+  fault(Site::kInside, 10);
+  in_thread([&] { PERF_SPAN_END(span); });
+  const uint64_t after = monotonic_ns();
+  CHECK_EQ(perf_record_stop(record), 0);
+  PERF_MARK("too late");
+  CHECK_EQ(perf_record_close(record), 0);
+
+  const Recorded file;
+  std::vector<uint64_t> types, times;
+  for (const auto& sample : file.markers()) {
+    types.push_back(parse_marker(sample).value_or(Marker{}).type);
+    times.push_back(sample.time);
+  }
+  CHECK_EQ(types, (std::vector<uint64_t>{PERF_MARKER_TYPE_SPAN_BEGIN, PERF_MARKER_TYPE_SPAN_END}));
+  CHECK(before <= times[0] && times[0] < times[1] && times[1] <= after);
+  CHECK_EQ(file.faults(Site::kInside), 10);
+  for (const auto& sample : file.samples) {
+    if (site_of(sample) == Site::kInside) CHECK(times[0] < sample.time && sample.time < times[1]);
+  }
+}
+
+TEST_ON_BOTH_ROUTES(a_second_recording_has_none_of_the_firsts_markers) {
+  const std::string route = support::route_name();
+  perf_record_options options = fault_options();
+  options.markers = route.c_str();
+  for (const size_t count : {1000, 3}) {
+    perf_record* const record = must_init(options);
+    CHECK_EQ(perf_record_start(record), 0);
+    for (size_t i = 0; i < count; ++i) PERF_MARK("one");
+    CHECK_EQ(perf_record_close(record), 0);
+    CHECK_EQ(Recorded().markers().size(), count);
+    CHECK(support::eventually([] { return !perf_marker_enabled(); }));
+  }
+}
+
+// Enabling the events missed a thread that was being born, and then its parent too.
+TEST_WITHIN(threads_that_make_threads_miss_no_region, 180) {
+  constexpr int kRegions = 200, kThreads = 4;
+  perf_record_options options = fault_options();
+  options.ring_size = 4 << 20;
+  perf_record* const record = must_init(options);
+  std::atomic<int> region = 0, done = 0;
+  std::deque<std::jthread> parents;
+  while (parents.size() < kThreads) {
+    parents.emplace_back([&] {
+      for (int seen = 0; seen < kRegions;) {
+        std::thread([] {}).join();
+        if (region == seen) continue;
+        fault(Site::kInside, 1);
+        ++seen, ++done;
+      }
+    });
+  }
+  while (region < kRegions) {
+    usleep(1000);
+    CHECK_EQ(perf_record_start(record), 0);
+    for (++region; done < region * kThreads;) usleep(100);
+    CHECK_EQ(perf_record_stop(record), 0);
+  }
+  parents.clear();
+  CHECK_EQ(perf_record_close(record), 0);
+  CHECK_EQ(Recorded().faults(Site::kInside), kRegions * kThreads);
 }
 
 TEST(outlives_the_thread_that_began_it) {

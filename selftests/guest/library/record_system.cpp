@@ -29,37 +29,6 @@ void limit_locked_memory(int kilobytes_per_cpu, rlim_t bytes) {
 
 }  // namespace
 
-TEST(markers_share_the_file_and_the_clock) {
-  require_markers();
-  pin_to();
-  become_an_ordinary_user();
-  perf_record* const record = must_init();
-  PERF_MARK("too early");
-  CHECK_EQ(perf_record_start(record), 0);
-  const uint64_t before = monotonic_ns();
-  const uint64_t span = PERF_SPAN_BEGIN("work");
-  fault(Site::kInside, 10);
-  in_thread([&] { PERF_SPAN_END(span); });
-  const uint64_t after = monotonic_ns();
-  CHECK_EQ(perf_record_stop(record), 0);
-  PERF_MARK("too late");
-  CHECK_EQ(perf_record_close(record), 0);
-
-  const Recorded file;
-  std::vector<uint64_t> types, times;
-  for (const auto& sample : file.samples) {
-    if (sample.event != 1) continue;
-    types.push_back(parse_marker(sample).value_or(Marker{}).type);
-    times.push_back(sample.time);
-  }
-  CHECK_EQ(types, (std::vector<uint64_t>{PERF_MARKER_TYPE_SPAN_BEGIN, PERF_MARKER_TYPE_SPAN_END}));
-  CHECK(before <= times[0] && times[0] < times[1] && times[1] <= after);
-  CHECK_EQ(file.faults(Site::kInside), 10);
-  for (const auto& sample : file.samples) {
-    if (site_of(sample) == Site::kInside) CHECK(times[0] < sample.time && sample.time < times[1]);
-  }
-}
-
 TEST(markers_can_be_left_out) {
   require_markers();
   perf_record_options options = fault_options();

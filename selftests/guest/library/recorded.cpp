@@ -152,6 +152,13 @@ Recorded::Recorded(const std::string& path) : bytes_(core::read_file(path)) {
   }
 }
 
+std::vector<Recorded::Sample> Recorded::markers() const {
+  std::vector<Sample> sorted = samples;
+  std::erase_if(sorted, [&](const Sample& sample) { return sample.event + 1 != attrs.size(); });
+  std::stable_sort(sorted.begin(), sorted.end(), [](auto& a, auto& b) { return a.time < b.time; });
+  return sorted;
+}
+
 size_t Recorded::faults(Site site, pid_t tid) const {
   return std::count_if(samples.begin(), samples.end(), [&](const Sample& sample) {
     return sample.event == 0 && site_of(sample) == site &&

@@ -44,6 +44,9 @@ class Recorded {
   // The samples from `site`, of one thread or of all.
   [[nodiscard]] size_t faults(Site site, pid_t tid = 0) const;
 
+  // The samples of the last event, in time order.
+  [[nodiscard]] std::vector<Sample> markers() const;
+
   std::vector<perf_event_attr> attrs;
   std::vector<Sample> samples;
   std::vector<std::string> mappings;

@@ -2,7 +2,7 @@
 // Runs perf-marker and hears what it sends.
 #pragma once
 
-#include "support/listener.hpp"
+#include "guest/library/both_routes.hpp"
 #include "support/system.hpp"
 
 namespace support {
@@ -12,12 +12,11 @@ struct Outcome : harness::Output {
   [[nodiscard]] Texts texts() const { return texts_of(markers); }
 };
 
-// Runs a command line on one CPU, with a listener on it and on all its children.
+// Runs a command line and hears it and all its children. Once in a test.
 inline Outcome hear(const std::string& command, std::string_view input = {}) {
-  Listener listener(inherited_attr(), Scope::of_task(0, pin_to()), 64);
+  Ear ear;
   const harness::Output output = harness::shell(command, input);
-  CHECK_EQ(listener.count().lost, 0);
-  return {output, listener.take()};
+  return {output, ear.take()};
 }
 
 inline std::string helper_command(const std::string& name) {

@@ -1,37 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
-// perf marker emit, span and doctor.
+// perf marker emit and span.
 #include <csignal>
 
-#include "send/encoding.hpp"
 #include "guest/marker_tool/tool.hpp"
+#include "send/encoding.hpp"
 
 namespace {
 
 using namespace support;
 namespace marker = perfrecord::marker;
 
-TEST(emit_sends_its_words_as_one_string) {
+TEST_ON_BOTH_ROUTES(emit_sends_its_words_as_one_string) {
   const Outcome outcome = hear(R"(e="perf-marker emit"
     $e two 'words,
 '; $e -- --help; $e '[a,b]'; $e ''; $e watch report)");
   CHECK_EQ(outcome.texts(), (Texts{"two words,\n", "--help", "[a,b]", "", "watch report"}));
 }
 
-TEST(emit_sends_each_line_of_its_input) {
+TEST_ON_BOTH_ROUTES(emit_sends_each_line_of_its_input) {
   const std::string full(PERF_MARKER_MAX_SIZE, 'x');
   CHECK_EQ(hear("perf-marker emit", "a\r\n" + full + "y\nlast").texts(),
            (Texts{"a", full, "y", "last"}));
 }
 
-TEST(emit_sends_a_files_bytes_with_a_type) {
+TEST_ON_BOTH_ROUTES(emit_sends_a_files_bytes_with_a_type) {
   const std::string payload = std::string("\0\r\n", 3) + pattern(PERF_MARKER_MAX_SIZE - 3);
   const Outcome outcome =
       hear("cat >in; perf-marker emit --type 0xfedcba9876543210 --file in", payload);
   CHECK_EQ(outcome.markers.size(), 1);
   CHECK_EQ(outcome.markers[0].type, 0xfedcba9876543210);
   CHECK_EQ(outcome.markers[0].data, payload);
+}
 
-  const Outcome refused = hear("perf-marker emit --type 1", payload + "!");
+TEST_ON_BOTH_ROUTES(emit_refuses_a_payload_that_is_too_long) {
+  const Outcome refused = hear("perf-marker emit --type 1", pattern(PERF_MARKER_MAX_SIZE + 1));
   CHECK_EQ(refused.status, 1);
   CHECK_EQ(refused.markers.size(), 0);
 }
@@ -49,38 +51,18 @@ void check_span_around_one_marker(const Outcome& outcome) {
   CHECK_EQ(std::get<marker::SpanEnd>(decoded(2)).id, begin.id);
 }
 
-TEST(span_surrounds_a_command_and_keeps_its_status) {
+TEST_ON_BOTH_ROUTES(span_surrounds_a_command_and_keeps_its_status) {
   const Outcome outcome =
       hear("perf-marker span 'the name' -- sh -c 'perf-marker emit inside; exit 3'");
   CHECK_EQ(outcome.status, 3);
   check_span_around_one_marker(outcome);
 }
 
-TEST(span_passes_a_signal_on_and_still_ends) {
+TEST_ON_BOTH_ROUTES(span_passes_a_signal_on_and_still_ends) {
   const Outcome outcome = hear(
       "perf-marker span 'the name' -- sh -c 'perf-marker emit inside; kill $PPID; exec sleep 50'");
   CHECK_EQ(outcome.status, 128 + SIGTERM);
   check_span_around_one_marker(outcome);
-}
-
-TEST(doctor_tells_root_and_other_users_what_they_can_do) {
-  require_markers();
-  require_root();
-  set_sysctl("kernel.perf_event_paranoid", 2);
-  // Through a descriptor, since the build may be in a folder that others cannot enter.
-  const Fd tool =
-      open_file(harness::self().substr(0, harness::self().rfind('/')) + "/perf-marker", 0);
-  const std::string command = "/proc/self/fd/" + pass_on(tool.get()) + " doctor | tr -s ' '";
-  const std::string as_root = harness::shell(command).out;
-  CHECK_CONTAINS(as_root, "send markers yes");
-  CHECK_CONTAINS(as_root, "listen to the machine yes");
-  CHECK_CONTAINS(as_root, "tee library yes");
-  become_unprivileged();
-  const std::string as_user = harness::shell(command).out;
-  CHECK_CONTAINS(as_user, "listen to own programs yes");
-  CHECK_CONTAINS(as_user, "listen to the machine no");
-  CHECK_CONTAINS(as_user, "run as root or set it to 0");
-  CHECK_CONTAINS(as_user, "persistent events no");
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ HELPER(tee_every_call) {
 }
 
 // stdout is a file here, so stdio holds its lines back; the markers keep the order of the calls.
-TEST(sends_each_line_once_and_when_it_is_printed) {
+TEST_ON_BOTH_ROUTES(sends_each_line_once_and_when_it_is_printed) {
   CHECK_EQ(teed("tee_every_call"),
            (Texts{"printf 1", "fprintf 2", "printf_chk 3", "fprintf_chk 4", "puts",
                   "fputs, fwrite, c", "cout 5", "write", "writev", "dprintf 6", "dprintf_chk 7",
@@ -90,7 +90,7 @@ HELPER(tee_syslog) {
   return setrlimit(RLIMIT_NOFILE, &kEnough);  // LeakSanitizer opens files at exit
 }
 
-TEST(sends_a_syslog_message_once) {
+TEST_ON_BOTH_ROUTES(sends_a_syslog_message_once) {
   CHECK_EQ(teed("tee_syslog"), (Texts{"syslog 1: Operation not permitted", "syslog_chk 2"}));
 }
 
@@ -105,7 +105,7 @@ HELPER(tee_errno) {
   return 0;
 }
 
-TEST(keeps_errno_and_does_not_send_a_failed_write) {
+TEST_ON_BOTH_ROUTES(keeps_errno_and_does_not_send_a_failed_write) {
   CHECK_EQ(teed("tee_errno"), (Texts{"a", "b", "1 -1 1"}));
 }
 
@@ -119,7 +119,7 @@ HELPER(tee_odd_lines) {
   return 0;
 }
 
-TEST(loses_no_line_whatever_its_ending_or_length) {
+TEST_ON_BOTH_ROUTES(loses_no_line_whatever_its_ending_or_length) {
   Texts expected{"crlf", std::string(PERF_MARKER_MAX_SIZE, 'x'), "x"};
   for (int i = 0; i < 1000; ++i) expected.push_back(strf("line %04d of many", i));
   expected.insert(expected.end(), {"wide 1", "flushed, no newline"});
@@ -145,7 +145,7 @@ HELPER(tee_processes) {
   return 1;
 }
 
-TEST(fork_repeats_nothing_and_exec_loses_nothing) {
+TEST_ON_BOTH_ROUTES(fork_repeats_nothing_and_exec_loses_nothing) {
   CHECK_EQ(teed("tee_processes"), (Texts{"buffered", "before _exit", "parent", "after exec"}));
 }
 
@@ -163,7 +163,7 @@ HELPER(tee_threads) {
   return 0;
 }
 
-TEST(threads_and_signal_handlers_lose_no_line) {
+TEST_ON_BOTH_ROUTES(threads_and_signal_handlers_lose_no_line) {
   Texts lines = hear("perf-marker tee -- " + helper_command("tee_threads")).texts();
   std::erase(lines, "signal");
   Texts expected;
@@ -173,12 +173,35 @@ TEST(threads_and_signal_handlers_lose_no_line) {
   CHECK_EQ(lines, expected);
 }
 
-TEST(a_tee_inside_a_tee_sends_once) {
+TEST_ON_BOTH_ROUTES(a_tee_inside_a_tee_sends_once) {
   CHECK_EQ(hear("perf-marker tee -- perf-marker tee -- " + helper_command("tee_errno")).texts(),
            (Texts{"a", "b", "1 -1 1"}));
 }
 
-TEST(says_that_a_setuid_program_cannot_be_teed) {
+TEST_ON_BOTH_ROUTES(binary_output_is_left_out) {
+  const Outcome outcome = hear(
+      "seq 20000 >numbers; perf-marker tee -- sh -c "
+      "'gzip <numbers >numbers.gz; echo text; /usr/bin/printf \"a\\\\0b\\\\n\"; echo more text'; "
+      "gunzip <numbers.gz | cmp - numbers");
+  CHECK_EQ(outcome.status, 0);
+  CHECK_EQ(outcome.texts(), (Texts{"text", "more text"}));
+}
+
+HELPER(tee_stray_nul) {
+  put(1, "before\n");
+  put(1, {"a\0b\n", 4});
+  put(1, "\x01\x02 still binary\n");
+  put(1, "a line of the log\n");
+  return 0;
+}
+
+TEST_ON_BOTH_ROUTES(a_log_goes_on_after_binary_output_and_shows_the_gap) {
+  CHECK_EQ(
+      teed("tee_stray_nul"),
+      (Texts{"before", "perf marker tee: binary output is left out here", "a line of the log"}));
+}
+
+TEST_ON_BOTH_ROUTES(says_that_a_setuid_program_cannot_be_teed) {
   require_root();
   const Outcome outcome = hear("cp " + harness::self() + " copy && chown 65534 copy && " +
                                "chmod 4700 copy && perf-marker tee -- ./copy --helper tee_errno");

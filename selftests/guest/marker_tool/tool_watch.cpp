@@ -137,6 +137,38 @@ TEST(follows_a_running_process_with_its_threads_and_children) {
   CHECK_CONTAINS(harness::shell("perf-marker watch --pid 2147483647").err, "there is no process");
 }
 
+TEST(follows_a_cpu_that_comes_online_and_one_that_returns) {
+  require_root();
+  const int cpu = nth_cpu(1);
+  for (const bool online_at_first : {false, true}) {
+    set_cpu_online(cpu, online_at_first);
+    const auto act = [&] {
+      set_cpu_online(cpu, false);
+      set_cpu_online(cpu, true);
+      CHECK(eventually([] { return read_file("err").find("came online") != std::string::npos; }));
+      in_thread([&] { pin_to(cpu), say("back"); });
+    };
+    CHECK_EQ(watch_during("-a -n 1", act), "back\n");
+  }
+}
+
+TEST(hears_a_process_on_a_cpu_that_was_offline) {
+  require_root();
+  const int cpu = nth_cpu(1);
+  set_cpu_online(cpu, false);
+  const Gate go;
+  harness::Child target([&] {
+    go.wait();
+    pin_to(cpu);
+    say("at once");
+  });
+  const auto act = [&] {
+    set_cpu_online(cpu, true);
+    go.open();
+  };
+  CHECK_EQ(watch_during("--pid " + std::to_string(target.pid()), act), "at once\n");
+}
+
 TEST(the_admit_list_picks_processes_on_the_whole_machine) {
   require_root();
   const auto act = [] {

@@ -86,6 +86,16 @@ TEST(bad_requests_are_explained) {
   refused(perf_counter_open_attr(&unsized, 0, 0), EINVAL, "1 to 16");
 }
 
+TEST(an_event_suits_a_pmu_that_needs_exclude_guest_and_one_that_refuses_it) {
+  const perf_event_attr attr = events::parse("cycles", 1).at(0).attr;
+  for (const bool needed : {false, true}) {
+    const auto pmu = [&](const perf_event_attr& offered) {
+      if (offered.exclude_guest != needed) throw core::Error(needed ? EOPNOTSUPP : EINVAL, "no");
+    };
+    CHECK_EQ(harness::error_of([&] { events::open_for_pmu(attr, pmu); }), 0);
+  }
+}
+
 TEST(a_hybrid_machine_gets_a_group_for_each_kind_of_core) {
   for (const auto& [name, type, file, cpus] : {std::array{"cpu_atom", "10", "cpus", "4-7\n"},
                                                {"cpu_core", "4", "cpus", "0-3\n"},
@@ -111,6 +121,9 @@ TEST(a_hybrid_machine_gets_a_group_for_each_kind_of_core) {
   CHECK_EQ(configs({generic}, {5, 6}), Configs{0xa00000001});
   CHECK_EQ(configs({software}, {0, 5}), Configs{2});
   CHECK_EQ(configs({atom_only}, {0, 5}), Configs{0xc0});
+  // That one group is still not for a direct read, unless the thread stays on its kind.
+  CHECK(counter::spans_kinds(pmus, {0, 5}));
+  CHECK(!counter::spans_kinds(pmus, {5, 6}));
 
   // Time on the other kind of core is not time lost to multiplexing.
   perf_counter_value total{};

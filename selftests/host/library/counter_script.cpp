@@ -60,6 +60,13 @@ TEST(counts_on_through_a_wrap_at_every_width) {
   }
 }
 
+TEST(a_top_down_metric_is_left_to_the_kernel) {
+  Machine machine;
+  machine.page[1].index = (1U << 29) + 1;
+  CHECK_EQ(machine.read(2), PERF_COUNTER_UNSUPPORTED);
+  CHECK(!is_packed((1U << 30) + 4));  // the slots beside it are an ordinary fixed counter
+}
+
 TEST(bits_above_the_width_are_ignored) {
   Machine machine;
   machine.page[0].pmc_width = 32;

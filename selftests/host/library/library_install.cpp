@@ -57,7 +57,9 @@ TEST(the_three_calls_work_as_written) {
     })");
   for (const char* linking : {kShared, kStatic}) {
     output_of(std::string("rm -f perf.data && cc -O1 main.c -o main") + linking + " && ./main");
-    CHECK_CONTAINS(output_of("HOME=$PWD perf report --stdio -q --sort sym | head -1"), "the_part");
+    CHECK_CONTAINS(
+        output_of("HOME=$PWD " + harness::stock_perf() + " report --stdio -q --sort sym | head -1"),
+        "the_part");
   }
 }
 
@@ -68,7 +70,8 @@ TEST(the_examples_run) {
     return output_of("'" + bin + "'/example-" + name);
   };
   run("region");
-  const std::string report = output_of("HOME=$PWD perf report --stdio -q --sort sym");
+  const std::string report =
+      output_of("HOME=$PWD " + harness::stock_perf() + " report --stdio -q --sort sym");
   CHECK_CONTAINS(report, "solve");
   CHECK_EQ(report.find("prepare"), report.npos);
   CHECK_CONTAINS(run("pipeline"), " samples, 0 lost");

@@ -31,8 +31,7 @@ constexpr bool kThreadSanitizer = false;
 
 // perf can exit with 0 after failing, so tests look at what it prints.
 std::string perf(const std::string& arguments) {
-  harness::require(harness::shell("perf --version").status == 0, "this test needs perf");
-  return output_of("HOME=$PWD perf " + arguments);
+  return output_of("HOME=$PWD " + harness::stock_perf() + " " + arguments);
 }
 
 size_t faults_that_perf_sees() {
@@ -100,7 +99,7 @@ TEST(samply_imports_it) {
   const Recorded file;
   const auto clock_samples = std::count_if(file.samples.begin(), file.samples.end(),
                                            [](auto& sample) { return sample.event == 0; });
-  CHECK_EQ(std::cmp_less(clock_samples, file.samples.size()), perf_marker_supported() != 0);
+  CHECK_LT(clock_samples, file.samples.size());
 
   output_of("HOME=$PWD " + samply + " import perf.data --save-only -o profile.json");
   const std::string profile = core::read_file("profile.json");
@@ -267,13 +266,16 @@ TEST(memory_and_descriptors_stay_flat) {
   CHECK_EQ(descriptors(), open_before);
 }
 
-TEST(closing_its_descriptors_is_an_error_and_not_a_hang) {
+TEST(it_has_the_build_ids_of_old_and_new_mappings) {
   perf_record* const record = record_faults(1);
-  CHECK_EQ(perf_record_flush(record), 0);
-  if (kThreadSanitizer) harness::skip("the test closes descriptors that another thread uses");
-  closefrom(3);
-  CHECK_EQ(perf_record_close(record), -EBADF);
-  CHECK_EQ(Recorded().faults(Site::kInside), 1);
+  CHECK(dlopen("libresolv.so.2", RTLD_NOW));
+  CHECK_EQ(perf_record_close(record), 0);
+  const std::string id =
+      output_of("readelf -n '" + harness::self() + "' | awk '/Build ID/ { printf $3 }'");
+  CHECK_CONTAINS(perf("buildid-list"), id + " " + harness::self());
+  CHECK_CONTAINS(perf("buildid-list"), "libresolv.so");
+  // These are there even if the process is killed.
+  CHECK_CONTAINS(perf("script --show-mmap-events"), "<" + id + ">");
 }
 
 TEST(the_writer_stores_early_and_late_sections) {

@@ -19,6 +19,11 @@ TEST(wrong_arguments_are_explained) {
       {"emit --file f x", "either TEXT or --file"},
       {"emit --typo x", "--typo is not an option"},
       {"span name", "name a command"},
+      {"record", "name a command"},
+      {"record -F 1 -c 1 -- true", "excludes"},
+      {"record --marker-memory 2G -- true", "from 32K to 1G"},
+      {"watch -a --route user", "needs -- COMMAND"},
+      {"watch -a -i perf.data", "exactly one of"},
       {"tee", "name a command"},
       {"watch", "exactly one of"},
       {"watch -a --pid 1", "exactly one of"},
@@ -29,6 +34,7 @@ TEST(wrong_arguments_are_explained) {
       {"slice -o out", "either --span"},
       {"doctor -- true", "runs no command"}};
   for (const auto& [words, message] : cases) expect_error("perf-marker " + words, 2, message);
+  expect_error("perf-marker watch --grep '(' -- true", 1, "--grep '('");
   expect_error("yes | perf-marker emit --type 1", 1, "at most 16384 bytes");
   expect_error("perf-marker span " + std::string(1025, 'n') + " -- true", 1, "at most 1024 bytes");
 }

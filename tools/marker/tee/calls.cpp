@@ -12,7 +12,9 @@
 #include "marker/tee/tee.hpp"
 
 // With flag 0 it is vasprintf(). Fortified callers pass their own flag, and keep their checks.
-extern "C" int __vasprintf_chk(char** text, int flag, const char* format, va_list list) noexcept;
+// Only glibc has the fortified calls, and the library must load in a musl program too.
+extern "C" [[gnu::weak]] int __vasprintf_chk(char** text, int flag, const char* format,
+                                             va_list list) noexcept;
 
 namespace tee_library {
 namespace {
@@ -25,7 +27,8 @@ void copy_formatted(int flag, const char* format, va_list list, Copy copy_text) 
   va_list again;
   va_copy(again, list);
   char* text = nullptr;
-  const int size = __vasprintf_chk(&text, flag, format, again);
+  const int size = __vasprintf_chk ? __vasprintf_chk(&text, flag, format, again)
+                                   : vasprintf(&text, format, again);
   va_end(again);
   if (size < 0) return;
   copy_text(std::string_view(text, size));
@@ -67,17 +70,38 @@ REPLACE(ssize_t, writev, (int fd, const iovec* parts, int count)) {
 }
 
 // Whether these go through a FILE depends on glibc's version, hence the Mute.
-REPLACE(int, __vdprintf_chk, (int fd, int flag, const char* format, va_list list)) {
-  if (!is_log(fd)) return NEXT(__vdprintf_chk)(fd, flag, format, list);
+template <typename Print>
+int print_to(int fd, int flag, const char* format, va_list list, Print print) {
+  if (!is_log(fd)) return print();
   copy_formatted(flag, format, list, [fd](std::string_view text) { copy(fd, text); });
   const Mute mute;
-  return NEXT(__vdprintf_chk)(fd, flag, format, list);
+  return print();
+}
+
+template <typename Log>
+void log_with(int priority, int flag, const char* format, va_list list, Log log) {
+  if (LOG_MASK(LOG_PRI(priority)) & setlogmask(0)) copy_formatted(flag, format, list, copy_message);
+  const Mute mute;  // LOG_PERROR repeats the message on descriptor 2
+  log();
+}
+
+REPLACE(int, vdprintf, (int fd, const char* format, va_list list)) {
+  return print_to(fd, 0, format, list, [&] { return NEXT(vdprintf)(fd, format, list); });
+}
+
+REPLACE(int, __vdprintf_chk, (int fd, int flag, const char* format, va_list list)) {
+  return print_to(fd, flag, format, list,
+                  [&] { return NEXT(__vdprintf_chk)(fd, flag, format, list); });
+}
+
+REPLACE(void, vsyslog, (int priority, const char* format, va_list list)) {
+  log_with(priority, 0, format, list, [&] { NEXT(vsyslog)(priority, format, list); });
 }
 
 REPLACE(void, __vsyslog_chk, (int priority, int flag, const char* format, va_list list)) {
-  if (LOG_MASK(LOG_PRI(priority)) & setlogmask(0)) copy_formatted(flag, format, list, copy_message);
-  const Mute mute;  // LOG_PERROR repeats the message on descriptor 2
-  NEXT(__vsyslog_chk)(priority, flag, format, list);
+  log_with(priority, flag, format, list, [&] {
+    NEXT(__vsyslog_chk)(priority, flag, format, list);
+  });
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
@@ -89,19 +113,12 @@ REPLACE(void, __vsyslog_chk, (int priority, int flag, const char* format, va_lis
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
-EXPORT(int, vdprintf, (int fd, const char* format, va_list list)) {
-  return tee___vdprintf_chk(fd, 0, format, list);
-}
-EXPORT_VARIADIC(int, dprintf, (int fd, const char* format, ...),
-                tee___vdprintf_chk(fd, 0, format, list))
+EXPORT_VARIADIC(int, dprintf, (int fd, const char* format, ...), tee_vdprintf(fd, format, list))
 EXPORT_VARIADIC(int, __dprintf_chk, (int fd, int flag, const char* format, ...),
                 tee___vdprintf_chk(fd, flag, format, list))
 
-EXPORT(void, vsyslog, (int priority, const char* format, va_list list)) {
-  tee___vsyslog_chk(priority, 0, format, list);
-}
 EXPORT_VARIADIC(void, syslog, (int priority, const char* format, ...),
-                tee___vsyslog_chk(priority, 0, format, list))
+                tee_vsyslog(priority, format, list))
 EXPORT_VARIADIC(void, __syslog_chk, (int priority, int flag, const char* format, ...),
                 tee___vsyslog_chk(priority, flag, format, list))
 

@@ -1,32 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 // Joins a process's output into lines and sends them.
-#include <fcntl.h>
-#include <pthread.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 
-#include "core/send.hpp"
 #include "marker/lines.hpp"
 #include "marker/tee/tee.hpp"
+#include "send/user_route.hpp"
+
+// What pthread_atfork() is in glibc. Being weak, it does not stop a program that has another libc.
+extern "C" [[gnu::weak]] int __register_atfork(void (*)(), void (*)(), void (*)(), void*);
+
+// For a script that sets ASAN_OPTIONS anew; see preload().
+EXPORT(const char*, __asan_default_options, ()) {
+  return "verify_asan_link_order=0";
+}
 
 namespace tee_library {
 namespace {
 
+namespace marker = perfrecord::marker;
 using marker_tool::LineSplitter;
+using AtFork = int(void (*)(), void (*)(), void (*)());
 
 void send(std::string_view line) {
-  perfrecord::core::send_prctl(0, line);
+  marker::send({PERF_MARKER_TYPE_STRING, line.data(), line.size(), nullptr});
 }
 
+enum class Content { kNothing, kText, kBinary };
+
 struct Stream {
+  std::atomic<Content> content = Content::kNothing;
   std::atomic<bool> busy = false;
   LineSplitter lines{send};
 };
 
 constinit Stream streams[2];
-std::atomic<const uint32_t*> listening_word;
+std::atomic<bool> has_route;
 std::atomic<bool> started;
 std::atomic<bool> holding = true;
 pid_t owner;  // a child of vfork() shares our memory, but the held lines are not its own
@@ -59,6 +71,29 @@ bool with_lines(int fd, Use use) {
   return true;
 }
 
+// Text has no NUL. After one, only what is plainly a line of a log ends the binary stretch.
+bool is_binary(int fd, std::string_view bytes) {
+  constexpr size_t kConvincing = 8;
+  std::atomic<Content>& content = streams[fd - 1].content;
+  if (bytes.find('\0') != std::string_view::npos) {
+    if (content.exchange(Content::kBinary) == Content::kText) {
+      finish(fd);
+      content = Content::kBinary;
+      send("perf marker tee: binary output is left out here");
+    }
+    return true;
+  }
+  const auto is_control = [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r' && byte != '\x1b';
+  };
+  if (content == Content::kBinary && (bytes.size() < kConvincing || !bytes.ends_with('\n') ||
+                                      std::any_of(bytes.begin(), bytes.end(), is_control))) {
+    return true;
+  }
+  content = Content::kText;
+  return false;
+}
+
 void after_fork() {
   owner = getpid();
   for (Stream& stream : streams) {
@@ -70,29 +105,29 @@ void after_fork() {
 }  // namespace
 
 bool start() {
-  if (started.exchange(true)) return listening_word != nullptr;
+  if (started.exchange(true)) return has_route;
   const KeepErrno keep;
-  const int fd = open("/sys/bus/event_source/devices/marker/listening", O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
-  const void* const page = mmap(nullptr, sizeof(uint32_t), PROT_READ, MAP_SHARED, fd, 0);
-  syscall(SYS_close, fd);
-  static constexpr uint32_t kAlways = 1;
+  marker::find_routes();
+  if (!marker::routes.kernel_has_markers && !marker::routes.area_count) return false;
   owner = getpid();
-  pthread_atfork(nullptr, nullptr, after_fork);
-  listening_word = page == MAP_FAILED ? &kAlways : static_cast<const uint32_t*>(page);
-  return true;
+  if (__register_atfork) {
+    __register_atfork(nullptr, nullptr, after_fork, nullptr);
+  } else if (auto* const at_fork = Next<AtFork>("pthread_atfork").get()) {
+    at_fork(nullptr, nullptr, after_fork);
+  }
+  return has_route = true;
 }
 
 bool listening() {
   // Another library's constructor may log before ours has run.
   if (!started.load(std::memory_order_relaxed)) start();
-  const uint32_t* const word = listening_word;
-  return word && __atomic_load_n(word, __ATOMIC_RELAXED);
+  return has_route && perf_marker_enabled();
 }
 
 void copy(int fd, std::string_view bytes) {
-  if (!is_log(fd) || muted || !listening()) return;
+  if (!is_log(fd) || bytes.empty() || muted || !listening()) return;
   const KeepErrno keep;
+  if (is_binary(fd, bytes)) return;
   if (!holding || !with_lines(fd, [&](LineSplitter& lines) { lines.feed(bytes); })) {
     LineSplitter::send_lines(send, bytes);
   }
@@ -104,9 +139,10 @@ void copy_message(std::string_view text) {
 }
 
 void finish(int fd) {
-  if (!is_log(fd) || !listening_word || getpid() != owner) return;
+  if (!is_log(fd) || !has_route || getpid() != owner) return;
   const KeepErrno keep;
   with_lines(fd, [](LineSplitter& lines) { lines.finish(); });
+  streams[fd - 1].content = Content::kNothing;
 }
 
 void stop_holding() {

@@ -10,13 +10,17 @@
 #include <cstdarg>
 #include <string_view>
 
+#include "api/keep_errno.hpp"
+
 namespace tee_library {
+
+using perfrecord::api::KeepErrno;
 
 constexpr bool is_log(int fd) {
   return fd == 1 || fd == 2;
 }
 
-// False on a kernel without markers.
+// False if markers have no route.
 bool start();
 bool listening();
 
@@ -40,17 +44,6 @@ class Mute {
   Mute(const Mute&) = delete;
   Mute& operator=(const Mute&) = delete;
   ~Mute();
-};
-
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
 };
 
 struct EndList {

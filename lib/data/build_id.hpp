@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+// Build ids, which tell a reader that a program has changed since it was recorded.
+#pragma once
+
+#include <ctime>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/ring.hpp"
+
+namespace perfrecord::data {
+
+// The build id among a run of ELF notes, or nothing.
+std::string_view build_id_in(std::string_view notes, size_t alignment = 4);
+
+// Reads the ids from the files themselves. With attr.build_id, older kernels also flag the
+// MMAP2 records of other recorders as having one, which spoils their files.
+class BuildIds {
+ public:
+  // The record, with its file's id in place of the inode if it is an MMAP2 and there is one. It is
+  // valid until the next call.
+  std::string_view stamp(core::Record record);
+  void add_kernel();
+  // All the ids, as perf.data's feature section.
+  [[nodiscard]] std::string feature() const;
+
+ private:
+  [[nodiscard]] std::string read_id(const std::string& path, uint64_t inode) const;
+
+  const time_t started_ = time(nullptr);
+  std::map<std::pair<std::string, std::string>, std::string> ids_;  // by path and inode fields
+  std::string stamped_;
+};
+
+}  // namespace perfrecord::data

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: MIT
+#include "record/session.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "core/sample.hpp"
+#include "data/bytes.hpp"
+
+namespace perfrecord::record {
+namespace {
+
+// The most that SIGKILL can lose.
+constexpr int kFlushMilliseconds = 100;
+
+uint64_t nanoseconds(int (*query)(clockid_t, timespec*), clockid_t clock) {
+  timespec time{};
+  query(clock, &time);
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
+data::Features features_for(const Settings& settings, const std::vector<data::EventInfo>& events) {
+  using data::put;
+  data::Features features = data::host_features();
+  features.insert(settings.features.begin(), settings.features.end());
+  put(features[data::format::kClockId], nanoseconds(clock_getres, CLOCK_MONOTONIC));
+  std::string& clocks = features[data::format::kClockData];
+  put<uint32_t>(clocks, 1);  // the section's version
+  put<uint32_t>(clocks, CLOCK_MONOTONIC);
+  put(clocks, nanoseconds(clock_gettime, CLOCK_REALTIME));
+  put(clocks, perf_time());
+  // Readers know markers by their PMU's name, whichever route they took.
+  if (settings.route != Route::kNone) {
+    std::string& pmus = features[data::format::kPmuMappings];
+    put<uint32_t>(pmus, 1);
+    put<uint32_t>(pmus, events.back().attr.type);
+    pmus += data::feature_string("marker");
+  }
+  return features;
+}
+
+}  // namespace
+
+// The file comes last, so that a recording that cannot start leaves the earlier one alone.
+Session::Session(Settings& settings, Regions& regions, marker::Area area, pid_t spared)
+    : regions_(regions), pid_(settings.command ? settings.command : getpid()), polled_(1) {
+  if (!settings.events.empty() || !settings.traced.empty()) {
+    sources_ = std::make_unique<Sources>(settings, spared);
+    events_ = sources_->events();
+    for (const int ring : sources_->ring_descriptors()) polled_.push_back({ring, POLLIN, 0});
+  }
+  if (settings.route == Route::kUser) events_.push_back(area_.emplace(area).event());
+  if (settings.route == Route::kKernel) marker_ids_ = events_.back().ids;
+  std::sort(marker_ids_.begin(), marker_ids_.end());
+  const data::Features features = features_for(settings, events_);
+  blame(settings.output_source, [&] {
+    writer_.emplace(data::create_output(settings.output), settings.output, events_, features);
+    describe_what_exists(settings);
+    writer_->flush();
+  });
+}
+
+Session::~Session() {
+  if (area_) area_->listen(false);
+}
+
+void Session::describe_what_exists(const Settings& settings) {
+  if (std::any_of(events_.begin(), events_.end(),
+                  [](const data::EventInfo& event) { return !event.attr.exclude_kernel; })) {
+    build_ids_.add_kernel();
+    if (const std::string kernel = data::kernel_record(events_[0]); !kernel.empty()) add({kernel});
+  }
+  if (settings.command) return;
+  for (const std::string& record : data::process_records(events_[0], pid_)) add({record});
+}
+
+data::Origin Session::origin(uint64_t time) const {
+  return {static_cast<uint32_t>(pid_), static_cast<uint32_t>(pid_), time};
+}
+
+void Session::add(core::Record record) {
+  if (record.header().type != PERF_RECORD_SAMPLE) return writer_->add(build_ids_.stamp(record));
+  const uint64_t id = core::Words{record.body()}[0];
+  markers_ += std::binary_search(marker_ids_.begin(), marker_ids_.end(), id);
+  writer_->add(record.bytes);
+}
+
+void Session::set_recording(bool on) {
+  if (area_ && !on) area_->listen(false);
+  regions_.toggle();
+  if (area_ && on) area_->listen(true);
+}
+
+bool Session::wait(int wakeup) {
+  polled_[0] = {wakeup, POLLIN, 0};
+  const int pause = area_ ? area_->pause_ms() : kFlushMilliseconds;
+  if (poll(polled_.data(), polled_.size(), pause) < 0 && errno != EINTR) {
+    core::throw_errno("cannot wait for the rings");
+  }
+  return polled_[0].revents;
+}
+
+// The order matters twice. The regions must be known for every record that is marked, and the area
+// is read last, so that this round has no time beyond the one at which it is.
+void Session::collect(bool exact) {
+  if (sources_) sources_->mark();
+  regions_.update([&](uint64_t time, bool started) {
+    writer_->add(data::switch_record(events_[0], origin(time), started));
+  });
+  if (sources_) sources_->drain(regions_, [&](core::Record record) { add(record); });
+  if (area_) {
+    area_->drain([&](core::Record record, uint64_t /*time*/) {
+      const uint32_t type = record.header().type;
+      markers_ += type == PERF_RECORD_SAMPLE;
+      if (type != PERF_RECORD_COMM || !sources_) writer_->add(record.bytes);
+    });
+  }
+  writer_->finish_round();
+
+  const uint64_t now = perf_time();
+  // Early by the longest pause, lest the next chance be too late.
+  if (exact || !area_ || now >= flushed_at_ + kFlushMilliseconds * 800'000ULL) {
+    writer_->flush();
+    flushed_at_ = now;
+  }
+  if (exact && sources_) sources_->count_losses();
+}
+
+void Session::finish() {
+  collect(true);
+  if (const uint64_t lost = sources_ ? sources_->lost_unreported() : 0) {
+    writer_->add(data::lost_record(events_[0], origin(perf_time()), lost));
+  }
+  const std::string ids = build_ids_.feature();
+  writer_->finish(ids.empty() ? data::Features() : data::Features{{data::format::kBuildId, ids}});
+}
+
+Session::Totals Session::totals() const {
+  return {.samples = writer_->samples(),
+          .markers = markers_,
+          .bytes = writer_->data_size(),
+          .lost_by_kernel = sources_ ? sources_->lost() : 0,
+          .lost_by_area = area_ ? area_->lost() : 0,
+          .damaged = area_ ? area_->damaged() : 0,
+          .ring_size = sources_ ? sources_->ring_size() : 0};
+}
+
+std::vector<std::string> Session::warnings() const {
+  return area_ ? area_->warnings() : std::vector<std::string>();
+}
+
+}  // namespace perfrecord::record

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: MIT
+// The recorder: it moves the kernel's records and the user route's markers into one file.
+// perf_record.h runs it on a thread of its own, and `perf marker record` on its only one.
+#pragma once
+
+#include <poll.h>
+
+#include <memory>
+#include <optional>
+
+#include "data/build_id.hpp"
+#include "data/synthesize.hpp"
+#include "data/writer.hpp"
+#include "record/area_reader.hpp"
+#include "record/regions.hpp"
+#include "record/sources.hpp"
+
+namespace perfrecord::record {
+
+// For one thread, except as noted. Failures throw core::Error.
+class Session {
+ public:
+  struct Totals {
+    uint64_t samples = 0;  // markers included
+    uint64_t markers = 0;
+    uint64_t bytes = 0;
+    uint64_t lost_by_kernel = 0;
+    uint64_t lost_by_area = 0;
+    uint64_t damaged = 0;
+    uint64_t ring_size = 0;
+
+    [[nodiscard]] uint64_t lost() const { return lost_by_kernel + lost_by_area + damaged; }
+  };
+
+  // `area` is for the user route, and `spared` a thread to leave out. With no events in the
+  // settings, the kernel is asked for nothing. Adds to settings.notes.
+  Session(Settings& settings, Regions& regions, marker::Area area, pid_t spared = 0);
+  Session(const Session&) = delete;
+  ~Session();
+
+  // Starts or stops, in turn. Any one thread at a time may call this.
+  void set_recording(bool on);
+
+  // Sleeps until there may be work. True if `wakeup` is readable.
+  bool wait(int wakeup);
+  // Empties the rings. If `exact`, the file and the totals are then up to date.
+  void collect(bool exact);
+  // Completes the file.
+  void finish();
+
+  [[nodiscard]] bool threads_are_gone() { return sources_ && sources_->threads_are_gone(); }
+  [[nodiscard]] Totals totals() const;
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+ private:
+  void describe_what_exists(const Settings& settings);
+  void add(core::Record record);
+  [[nodiscard]] data::Origin origin(uint64_t time) const;
+
+  Regions& regions_;
+  pid_t pid_;
+  std::unique_ptr<Sources> sources_;
+  std::optional<AreaReader> area_;
+  std::vector<data::EventInfo> events_;
+  std::vector<uint64_t> marker_ids_;  // sorted
+  std::optional<data::Writer> writer_;
+  data::BuildIds build_ids_;
+  std::vector<pollfd> polled_;
+  uint64_t flushed_at_ = 0;
+  uint64_t markers_ = 0;
+};
+
+}  // namespace perfrecord::record

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "guest/library/both_routes.hpp"
+
+#include <algorithm>
+
+#include "send/routes.hpp"
+#include "support/system.hpp"
+
+namespace support {
+namespace {
+
+bool user_route;
+
+}  // namespace
+
+bool by_user_route() {
+  return user_route;
+}
+
+bool add_for_both_routes(std::string_view file, const std::string& name, void (*body)()) {
+  constexpr int kSeconds = 3 * harness::kDefaultSeconds;
+  if (markers_supported() || !harness::self().ends_with("perf-hosttests")) {
+    harness::add_test(file, name, kSeconds, [body] {
+      require_markers();
+      body();
+    });
+  }
+  return harness::add_test(file, name + "_by_the_user_route", kSeconds, [body] {
+    user_route = true;
+    body();
+  });
+}
+
+Ear::Ear() {
+  if (!user_route) {
+    listener_.emplace(inherited_attr(), Scope::of_task(0, pin_to()), 64);
+    return;
+  }
+  area_.emplace(perfrecord::marker::kDefaultChunks);
+  reader_.emplace(area_->get()).listen(true);
+  // As if this program had just been loaded.
+  perfrecord::marker::attach_inherited_areas();
+}
+
+std::vector<Heard> Ear::take() {
+  if (listener_) {
+    CHECK_EQ(listener_->count().lost, 0);
+    return listener_->take();
+  }
+  std::vector<Heard> heard;
+  reader_->drain([&](Record record, uint64_t /*time*/) {
+    CHECK_EQ(lost_count(record), 0);
+    if (record.header().type != PERF_RECORD_SAMPLE) return;
+    heard.push_back(decode(reader_->event().attr, record));
+  });
+  std::stable_sort(heard.begin(), heard.end(), [](auto& a, auto& b) { return a.time < b.time; });
+  return heard;
+}
+
+Heard Ear::one() {
+  const std::vector<Heard> heard = take();
+  CHECK_EQ(heard.size(), 1);
+  return heard[0];
+}
+
+}  // namespace support

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "marker/record_events.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "common/tracefs.hpp"
+#include "core/event.hpp"
+#include "core/parse.hpp"
+#include "record/plan.hpp"
+
+namespace marker_tool {
+namespace {
+
+namespace events = perfrecord::events;
+namespace record = perfrecord::record;
+using record::Settings;
+
+constexpr char kWakeups[] = "sched:sched_waking";
+
+perf_event_attr in_both_modes(uint32_t type, uint64_t config) {
+  perf_event_attr attr = events::plain_attr(type, config);
+  attr.exclude_kernel = 0;
+  return attr;
+}
+
+// Why this user cannot open it; empty if they can.
+std::string obstacle_to(const perf_event_attr& attr) {
+  try {
+    const core::Event trial(attr);
+    return {};
+  } catch (const core::Error& error) {
+    const std::string_view message = error.what();
+    return std::string(message.substr(message.find(": ") + 2));
+  }
+}
+
+// "sched:sched_switch", as against an event with a modifier or a mask, such as "cycles:u".
+bool is_tracepoint(const std::string& name) {
+  const size_t colon = name.find(':');
+  if (colon == std::string::npos || name[colon + 1] == ':') return false;
+  try {
+    events::parse(name.substr(0, colon), 1);
+  } catch (const core::Error&) {
+    return true;
+  }
+  return false;
+}
+
+record::Traced tracepoint(const std::string& name, bool with_call_graph) {
+  perf_event_attr attr = in_both_modes(PERF_TYPE_TRACEPOINT, tools::tracepoint_id(name));
+  attr.sample_type = PERF_SAMPLE_RAW;
+  return {{name, attr}, with_call_graph};
+}
+
+bool has(const Settings& settings, uint64_t software) {
+  const auto is_it = [&](const events::Named& event) {
+    return event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config == software;
+  };
+  return std::any_of(settings.events.begin(), settings.events.end(), is_it) ||
+         std::any_of(settings.traced.begin(), settings.traced.end(),
+                     [&](const record::Traced& traced) { return is_it(traced.event); });
+}
+
+// A frequency suits a clock or a hardware counter. Faults and switches are counted one by one.
+void trace_occurrences(Settings& settings) {
+  std::vector<events::Named> sampled;
+  for (const events::Named& event : settings.events) {
+    if (event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config > PERF_COUNT_SW_TASK_CLOCK) {
+      settings.traced.push_back({event, true});
+    } else {
+      sampled.push_back(event);
+    }
+  }
+  settings.events = std::move(sampled);
+}
+
+void add_causes_of_delay(Settings& settings, Words& tracepoints, const std::string& no_kernel) {
+  settings.switches = true;
+  if (!has(settings, PERF_COUNT_SW_PAGE_FAULTS)) {
+    perf_event_attr faults = events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
+    faults.exclude_kernel = !no_kernel.empty();
+    settings.traced.push_back({{"page-faults", faults}});
+  }
+  if (!no_kernel.empty()) {
+    settings.notes += "leaving out kernel samples, blocking stacks and wakers: " + no_kernel + "\n";
+    return;
+  }
+  if (!has(settings, PERF_COUNT_SW_CONTEXT_SWITCHES)) {
+    perf_event_attr switches = in_both_modes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
+    switches.sample_type = PERF_SAMPLE_CALLCHAIN;
+    // A thread blocks in libc, which has no frame pointers: the first frames must be unwound.
+    constexpr uint32_t kStackTop = 1024;
+    if (settings.call_graph != record::CallGraph::kNone)
+      record::add_user_stack(switches, kStackTop);
+    settings.traced.push_back({{"context-switches", switches}, true});
+  }
+  if (std::count(tracepoints.begin(), tracepoints.end(), kWakeups)) return;
+  try {
+    const record::Traced wakeups = tracepoint(kWakeups, false);
+    const core::Event trial(wakeups.event.attr);
+    settings.traced.push_back(wakeups);
+    tracepoints.emplace_back(kWakeups);
+  } catch (const core::Error& error) {
+    settings.notes += std::string("leaving out wakers: ") + error.what() + "\n";
+  }
+}
+
+}  // namespace
+
+Settings settings_for(const RecordOptions& options) {
+  Words tracepoints;
+  std::string others;
+  for (const std::string& list : options.events) {
+    std::istringstream names(list);
+    for (std::string name; std::getline(names, name, ',');) {
+      name = core::trim(name);
+      if (core::is_one_of(name, {"", "marker", "marker//"})) continue;  // always recorded
+      if (is_tracepoint(name)) {
+        tracepoints.push_back(name);
+      } else {
+        others += name + ",";
+      }
+    }
+  }
+
+  const std::string no_kernel = obstacle_to(in_both_modes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
+  const std::string no_perf =
+      obstacle_to(events::plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY));
+  const bool markers_alone =
+      !no_perf.empty() && options.route != "kernel" && others.empty() && tracepoints.empty();
+  Settings settings = record::make_settings({
+      .output = {"-o", options.output},
+      .events = {"-e", others},
+      .markers = {"--route", markers_alone ? "user" : options.route},
+      .freq = {"-F", options.frequency},
+      .period = {"-c", options.period},
+      .call_graph = {"--call-graph", options.call_graph},
+      .ring_size = {"--ring-size", options.ring_size.empty() ? "4M" : options.ring_size},
+      .kernel_mode = no_kernel.empty(),
+  });
+  // A user with little locked memory gets less, and need not hear of it.
+  if (options.ring_size.empty()) settings.enough_pages /= 8;
+  if (markers_alone) {
+    settings.events.clear();
+    settings.notes = "recording only markers: " + no_perf + "\n";
+    return settings;
+  }
+
+  if (others.empty() && !tracepoints.empty()) settings.events.clear();
+  if (options.frequency.empty() && options.period.empty()) trace_occurrences(settings);
+  for (const std::string& name : tracepoints) {
+    settings.traced.push_back(record::blame("-e", [&] { return tracepoint(name, true); }));
+  }
+  if (!options.samples_only) add_causes_of_delay(settings, tracepoints, no_kernel);
+  if (!tracepoints.empty()) {
+    settings.features[perfrecord::data::format::kTracingData] = tools::tracing_data(tracepoints);
+  }
+  return settings;
+}
+
+}  // namespace marker_tool
