@@ -64,9 +64,9 @@ void set_flags(perf_event_attr& attr, Dice& dice) {
 std::string definition(Dice& dice) {
   std::string text = event_name(dice) + "=";
   for (uint32_t left = dice.of({1, 1, 1, 1, 2, 2, 3, 40}); left--;) {
-    text += dice.of({"marker", "marker", "marker", "marker", "marker", "task:task_rename",
-                     "sched:sched_process_exit", "syscalls:sys_enter_getppid", "ftrace:print",
-                     "no:such", "sched:", ":", " marker "});
+    text +=
+        dice.of({"marker", "marker", "marker", "marker", "marker", kTracepoints[0], kTracepoints[1],
+                 kTracepoints[2], "ftrace:print", "no:such", "sched:", ":", " marker "});
     if (left) text += '+';
   }
   for (uint32_t left = dice.below(3); left--;) {

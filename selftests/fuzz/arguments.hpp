@@ -12,6 +12,10 @@
 
 namespace fuzz {
 
+// Those that definitions name.
+constexpr const char* kTracepoints[] = {"task:task_rename", "sched:sched_process_exit",
+                                        "syscalls:sys_enter_getppid"};
+
 // Hands out a step's words, and then variations of them.
 struct StepWords {
   const Step* step;

@@ -13,11 +13,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "arguments.hpp"
 #include "program.hpp"
 #include "support/campaign.hpp"
 #include "support/leftovers.hpp"
 #include "support/listener.hpp"
 #include "support/system.hpp"
+#include "support/tracers.hpp"
 
 namespace fuzz {
 namespace {
@@ -76,6 +78,9 @@ class Runner {
                      "the fuzzer removes every persistent event, so start it with none");
     set_sysctl("kernel.perf_event_persistent_kb", 1024);  // so that programs reach the limit
     set_sysctl("kernel.perf_event_paranoid", 2);
+    // The first event on a task or a tracepoint, and the last, patch the kernel and wait for RCU.
+    keepers_.emplace_back(software_attr());
+    for (const char* name : kTracepoints) keepers_.emplace_back(tracer_attr(name));
     lseek(log_.get(), 0, SEEK_END);
     if (const char* const path = getenv("SEED_FILE"))
       seed_file_ = open_file(path, O_WRONLY | O_SYNC);
@@ -130,14 +135,16 @@ class Runner {
     return "";
   }
 
+  Tracers tracers_;
+  std::vector<Event> keepers_;
   Coverage coverage_;
   Fd log_;
   Fd seed_file_;
 };
 
-void explore(Runner& runner, uint32_t seed, uint64_t seconds) {
+void explore(Runner& runner, uint32_t seed, uint64_t seconds, uint64_t wanted) {
   harness::note(strf("SEED=%u", seed));
-  Dice dice{std::mt19937(seed)};
+  support::Dice dice{std::mt19937(seed)};
   std::vector<Program> corpus;
   uint64_t programs = 0;
   uint64_t steps = 0;
@@ -153,7 +160,7 @@ void explore(Runner& runner, uint32_t seed, uint64_t seconds) {
     steps += program.steps.size();
 
     const uint64_t now = monotonic_ns();
-    last = now - start >= seconds * kSecond;
+    last = now - start >= seconds * kSecond && programs >= wanted;
     if (!last && now - noted_at < 30 * kSecond) continue;
     noted_at = now;
     harness::note(strf("%lu s: %lu programs, %lu steps, %zu kept, %zu basic blocks reached",
@@ -163,13 +170,14 @@ void explore(Runner& runner, uint32_t seed, uint64_t seconds) {
 
 // Each program has a time limit of its own.
 TEST_WITHIN(the_new_interfaces, 200000) {
-  const uint64_t seconds = setting("DURATION", 60, 86400);
+  const uint64_t programs = setting("RUNS", 0);
+  const uint64_t seconds = setting("DURATION", programs ? 0 : 60, 86400);
   const char* const text = getenv("SEED");
   const bool replay = text && strchr(text, '.');
   const Leftovers leftovers;
   Runner runner;
   if (!replay) {
-    explore(runner, seed_setting(), seconds);
+    explore(runner, seed_setting(), seconds, programs);
   } else if (const auto program = Program::from_seed(text)) {
     runner.run(*program, true);
   } else {
