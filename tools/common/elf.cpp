@@ -45,27 +45,6 @@ std::string ElfFile::build_id() const {
   return {};
 }
 
-void ElfFile::add_functions(std::vector<Symbol>& symbols) const {
-  const auto first = static_cast<ptrdiff_t>(symbols.size());
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section));) {
-    GElf_Shdr header;
-    if (!gelf_getshdr(section, &header)) continue;
-    if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) continue;
-    Elf_Data* const table = elf_getdata(section, nullptr);
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(table, i, &symbol); ++i) {
-      const int type = GELF_ST_TYPE(symbol.st_info);
-      if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
-      if (const char* const name = elf_strptr(elf_.get(), header.sh_link, symbol.st_name)) {
-        symbols.push_back({symbol.st_value, symbol.st_size, name});
-      }
-    }
-  }
-  // malloc, rather than __libc_malloc.
-  std::stable_partition(symbols.begin() + first, symbols.end(),
-                        [](const Symbol& symbol) { return !symbol.name.starts_with('_'); });
-}
-
 std::string_view build_id_in(std::string_view notes) {
   const auto padded = [](uint64_t size) { return (size + 3) & ~3ULL; };
   while (notes.size() >= sizeof(Elf64_Nhdr)) {

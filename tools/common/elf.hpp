@@ -12,24 +12,17 @@
 
 namespace tools {
 
-struct Symbol {
-  uint64_t address;
-  uint64_t size;  // 0 if unknown
-  std::string name;
-};
-
 class ElfFile {
  public:
   // False if `path` is not a readable, regular ELF file; the other calls then find nothing.
   explicit ElfFile(const std::string& path);
   explicit operator bool() const { return elf_ != nullptr; }
 
+  [[nodiscard]] uint16_t machine() const { return header_.e_machine; }
   [[nodiscard]] bool same_architecture(const ElfFile& other) const;
   [[nodiscard]] std::vector<GElf_Phdr> segments(uint32_t type) const;
   // Raw bytes; empty if it has none.
   [[nodiscard]] std::string build_id() const;
-  // Appends its functions. Where several share an address, the best name comes first.
-  void add_functions(std::vector<Symbol>& symbols) const;
 
  private:
   core::Fd fd_;

@@ -20,17 +20,6 @@ constexpr uint64_t kMaxSectionSize = 64 << 20;
 constexpr uint64_t kMaxAttrSize = 4096;
 constexpr size_t kMaxEvents = 1 << 14;
 
-// Takes the next field off the front of a section.
-std::string_view take(std::string_view& rest, uint64_t size) {
-  const std::string_view field = rest.substr(0, size);
-  rest.remove_prefix(field.size());
-  return field;
-}
-
-uint32_t take_u32(std::string_view& rest) {
-  return load<uint32_t>(take(rest, 4));
-}
-
 std::string_view take_string(std::string_view& rest) {
   return load_text(take(rest, take_u32(rest)));
 }
@@ -137,6 +126,13 @@ void Reader::add_event(std::string_view attr, std::string_view ids) {
     event->ids.push_back(words[i]);
     by_id_[words[i]] = event.get();
   }
+  // perf makes sure that all events keep their id in the same place.
+  if (const uint64_t type = event->attr.sample_type; events_.empty()) {
+    id_in_sample_ =
+        id_position(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+    id_in_trailer_ = id_position(type, PERF_SAMPLE_CPU | PERF_SAMPLE_STREAM_ID);
+  }
+  last_found_ = {};
   events_.push_back(std::move(event));
 }
 
@@ -300,24 +296,41 @@ std::optional<Record> Reader::next() {
   return std::nullopt;
 }
 
-// perf makes sure that all events keep their id in the same place.
+const RecordedEvent* Reader::event_of(uint64_t id) const {
+  if (last_found_.first != id || !last_found_.second) {
+    const auto found = by_id_.find(id);
+    last_found_ = {id, found == by_id_.end() ? nullptr : found->second};
+  }
+  return last_found_.second;
+}
+
 const RecordedEvent* Reader::event_of(Record record) const {
   if (events_.empty()) return nullptr;
   const RecordedEvent* const first = events_.front().get();
   if (events_.size() == 1) return first;
 
   const bool sample = record.header().type == PERF_RECORD_SAMPLE;
-  const auto position =
-      id_position(first->attr.sample_type,
-                  sample ? PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
-                         : PERF_SAMPLE_CPU | PERF_SAMPLE_STREAM_ID);
+  const auto position = sample ? id_in_sample_ : id_in_trailer_;
   const core::Words words{record.body()};
   if (position && *position < words.size()) {
-    const auto found = by_id_.find(words[sample ? *position : words.size() - 1 - *position]);
-    if (found != by_id_.end()) return found->second;
+    const uint64_t id = words[sample ? *position : words.size() - 1 - *position];
+    if (const RecordedEvent* const event = event_of(id)) return event;
   }
   // The records that perf makes up for existing tasks have id 0 and the first event's layout.
   return sample ? nullptr : first;
+}
+
+uint64_t Reader::time_of(Record record) const {
+  const uint32_t type = record.header().type;
+  const RecordedEvent* const event = type < format::kRecordAttr ? event_of(record) : nullptr;
+  if (!event) return 0;
+  if (type != PERF_RECORD_SAMPLE) {
+    return core::parse_trailer(event->attr, record).value_or(core::Sample{}).time;
+  }
+  const auto has = [&](uint64_t field) -> size_t { return (event->attr.sample_type & field) != 0; };
+  const size_t index = has(PERF_SAMPLE_IDENTIFIER) + has(PERF_SAMPLE_IP) + has(PERF_SAMPLE_TID);
+  const core::Words words{record.body()};
+  return has(PERF_SAMPLE_TIME) && index < words.size() ? words[index] : 0;
 }
 
 void Reader::find_marker(Entry& entry) const {

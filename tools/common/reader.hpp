@@ -2,6 +2,7 @@
 // Reads perf.data as a stream: file and pipe mode, compressed or not. Link with -lzstd.
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,6 +25,7 @@ using namespace data::format;
 constexpr uint32_t kRecordAttr = 64;
 constexpr uint32_t kRecordTracingData = 66;
 constexpr uint32_t kRecordBuildId = 67;
+constexpr uint32_t kRecordIdIndex = 69;
 constexpr uint32_t kRecordAuxtraceInfo = 70;
 constexpr uint32_t kRecordAuxtrace = 71;
 constexpr uint32_t kRecordEventUpdate = 78;
@@ -37,7 +39,11 @@ constexpr uint32_t kRecordCompressed2 = 83;
 template <typename T>
 T load(std::string_view bytes, size_t offset = 0) {
   T value{};
-  if (offset < bytes.size()) bytes.copy(reinterpret_cast<char*>(&value), sizeof value, offset);
+  if (offset >= bytes.size()) return value;
+  auto* const into = reinterpret_cast<char*>(&value);
+  // A copy of a constant size needs no call.
+  bytes.size() - offset >= sizeof value ? memcpy(into, &bytes[offset], sizeof value)
+                                        : memcpy(into, &bytes[offset], bytes.size() - offset);
   return value;
 }
 
@@ -45,6 +51,17 @@ T load(std::string_view bytes, size_t offset = 0) {
 inline std::string_view load_text(std::string_view bytes, size_t offset = 0) {
   bytes.remove_prefix(std::min(offset, bytes.size()));
   return bytes.substr(0, bytes.find('\0'));
+}
+
+// Takes the next field off the front of `rest`.
+inline std::string_view take(std::string_view& rest, uint64_t size) {
+  const std::string_view field = rest.substr(0, size);
+  rest.remove_prefix(field.size());
+  return field;
+}
+
+inline uint32_t take_u32(std::string_view& rest) {
+  return load<uint32_t>(take(rest, 4));
 }
 
 struct RecordedEvent {
@@ -85,10 +102,15 @@ class Reader {
   // False, and a warning at the end, for a sample that is malformed or has no event.
   bool decode(core::Record record, Entry& entry);
 
+  // The time that decode() would give, for less work. 0 if the record has none.
+  [[nodiscard]] uint64_t time_of(core::Record record) const;
+
   // In pipe mode, these fill as the records go by.
   [[nodiscard]] const std::vector<std::unique_ptr<RecordedEvent>>& events() const {
     return events_;
   }
+  // Null if no event has this id.
+  [[nodiscard]] const RecordedEvent* event_of(uint64_t id) const;
   [[nodiscard]] std::vector<unsigned> sections() const;
   // Empty if the file has none.
   [[nodiscard]] std::string read_section(unsigned id) const;
@@ -97,6 +119,8 @@ class Reader {
 
   // Records that the kernel dropped, so far.
   [[nodiscard]] uint64_t lost() const { return std::max(lost_in_rings_, lost_by_events_); }
+  // Whether some were dropped that no PERF_RECORD_LOST came after.
+  [[nodiscard]] bool lost_at_the_end() const { return lost_by_events_ > lost_in_rings_; }
   [[nodiscard]] std::vector<std::string> warnings() const;
   // Bytes read, and bytes in all (0 for a pipe).
   [[nodiscard]] uint64_t position() const;
@@ -123,6 +147,10 @@ class Reader {
 
   std::vector<std::unique_ptr<RecordedEvent>> events_;
   std::unordered_map<uint64_t, RecordedEvent*> by_id_;
+  // A ring's records come together, so most have the id of the one before.
+  mutable std::pair<uint64_t, const RecordedEvent*> last_found_{};
+  std::optional<size_t> id_in_sample_;   // in words from the start
+  std::optional<size_t> id_in_trailer_;  // in words from the end
   std::map<unsigned, format::Section> stored_sections_;
   std::map<unsigned, std::string> piped_sections_;
   bool knows_pmus_ = false;

@@ -5,6 +5,7 @@
 #include <queue>
 
 #include "common/reader_stream.hpp"
+#include "data/bytes.hpp"
 
 namespace tools {
 namespace {
@@ -49,25 +50,62 @@ class Run {
   size_t position_ = 0;
 };
 
+// Records in memory, each after its time. They arrive as a few sorted stretches, one for each ring.
+class Batch {
+ public:
+  struct Stretch {
+    uint64_t time;  // of its first record
+    size_t order;
+    std::string_view rest;
+    bool operator>(const Stretch& other) const {
+      return time != other.time ? time > other.time : order > other.order;
+    }
+  };
+
+  void add(uint64_t time, core::Record record) {
+    if (starts_.empty() || time < last_time_) starts_.push_back(bytes_.size());
+    last_time_ = time;
+    bytes_.append(data::bytes_of(time)).append(record.bytes);
+  }
+  [[nodiscard]] size_t size() const { return bytes_.size() + starts_.size() * sizeof(Stretch); }
+  void clear() {
+    bytes_.clear();
+    starts_.clear();
+  }
+
+  // They borrow from the batch until it changes.
+  void list_stretches(std::vector<Stretch>& stretches, size_t& order) const {
+    for (size_t i = 0; i < starts_.size(); ++i) {
+      const size_t end = i + 1 < starts_.size() ? starts_[i + 1] : bytes_.size();
+      const auto rest = std::string_view(bytes_).substr(starts_[i], end - starts_[i]);
+      stretches.push_back({load<uint64_t>(rest), order++, rest});
+    }
+  }
+
+ private:
+  std::string bytes_;
+  std::vector<size_t> starts_;
+  uint64_t last_time_ = 0;
+};
+
 // An external merge sort that can release its oldest records at any moment.
 class Sorter {
  public:
   explicit Sorter(size_t memory) : memory_(memory) {}
 
   void add(uint64_t time, core::Record record) {
-    held_.push_back({time, bytes_.size(), record.bytes.size()});
-    bytes_ += record.bytes;
-    if (bytes_.size() + held_.size() * sizeof(Held) > memory_) spill();
+    batches_[filling_].add(time, record);
+    if (batches_[0].size() + batches_[1].size() > memory_) spill();
   }
 
+  // `until` must reach all that was added before the previous call. That frees the older batch.
   template <typename Visit>
   void release(uint64_t until, Visit&& visit) {
-    sort();
-    auto next = held_.begin();
+    close_batch();
     for (;;) {
-      const bool in_memory = next != held_.end() && next->time <= until;
+      const bool in_memory = !held_.empty() && held_.front().time <= until;
       // On a tie the spilled record goes first, since it was read first.
-      if (!heads_.empty() && heads_.top().first <= (in_memory ? next->time : until)) {
+      if (!heads_.empty() && heads_.top().first <= (in_memory ? held_.front().time : until)) {
         const size_t index = heads_.top().second;
         heads_.pop();
         Run& run = runs_[index];
@@ -79,7 +117,7 @@ class Sorter {
           heads_.emplace(run.time(), index);
         }
       } else if (in_memory) {
-        visit(core::Record{bytes_of(*next++)});
+        visit(core::Record{take_oldest().substr(8)});
       } else {
         break;
       }
@@ -88,36 +126,35 @@ class Sorter {
       runs_.clear();
       file_.reset();
     }
-    if (next != held_.begin()) forget_before(next);
+    batches_[filling_ ^= 1].clear();
   }
 
  private:
-  struct Held {
-    uint64_t time;
-    size_t offset;
-    size_t size;
-  };
   using Head = std::pair<uint64_t, size_t>;  // a run's next time, and its index
 
-  [[nodiscard]] std::string_view bytes_of(const Held& held) const {
-    return std::string_view(bytes_).substr(held.offset, held.size);
+  void close_batch() {
+    batches_[filling_].list_stretches(held_, stretches_);
+    std::ranges::make_heap(held_, std::greater());
   }
 
-  void sort() {
-    const auto earlier = [](const Held& a, const Held& b) { return a.time < b.time; };
-    if (!std::is_sorted(held_.begin(), held_.end(), earlier)) {
-      std::stable_sort(held_.begin(), held_.end(), earlier);
+  // With its time.
+  std::string_view take_oldest() {
+    Batch::Stretch next = held_.front();
+    const std::string_view taken = take(next.rest, 8 + load<perf_event_header>(next.rest, 8).size);
+    next.time = load<uint64_t>(next.rest);
+    if (next.rest.empty()) {
+      next = held_.back();
+      held_.pop_back();
     }
-  }
-
-  void forget_before(std::vector<Held>::iterator first_kept) {
-    held_.erase(held_.begin(), first_kept);
-    std::string kept;
-    for (Held& held : held_) {
-      kept += bytes_of(held);
-      held.offset = kept.size() - held.size;
+    // One step down the heap costs half of what pop_heap() and push_heap() do.
+    size_t at = 0;
+    for (size_t child = 1; child < held_.size(); at = child, child = 2 * at + 1) {
+      child += child + 1 < held_.size() && held_[child] > held_[child + 1];
+      if (held_[child] > next) break;
+      held_[at] = held_[child];
     }
-    bytes_.assign(kept);
+    if (!held_.empty()) held_[at] = next;
+    return taken;
   }
 
   void spill() {
@@ -125,25 +162,25 @@ class Sorter {
       file_ = temporary_file();
       file_size_ = 0;
     }
-    sort();
+    close_batch();
+    heads_.emplace(held_.front().time, runs_.size());
     const uint64_t start = file_size_;
-    std::string block;
-    for (const Held& held : held_) {
-      block.append(reinterpret_cast<const char*>(&held.time), 8).append(bytes_of(held));
-      if (block.size() < kSpillBlock && &held != &held_.back()) continue;
+    for (std::string block; !held_.empty();) {
+      block += take_oldest();
+      if (block.size() < kSpillBlock && !held_.empty()) continue;
       core::write_all(file_.get(), block, kSpillName);
       file_size_ += block.size();
       block.clear();
     }
-    heads_.emplace(held_.front().time, runs_.size());
     runs_.emplace_back(file_.get(), format::Section{start, file_size_ - start});
-    held_.clear();
-    bytes_.clear();
+    for (Batch& batch : batches_) batch.clear();
   }
 
   size_t memory_;
-  std::string bytes_;
-  std::vector<Held> held_;
+  Batch batches_[2];
+  unsigned filling_ = 0;
+  std::vector<Batch::Stretch> held_;  // a heap, of what is left of the closed batches
+  size_t stretches_ = 0;
   core::Fd file_;
   uint64_t file_size_ = 0;
   std::vector<Run> runs_;
@@ -175,12 +212,10 @@ uint64_t read_in_order(Reader& reader, const std::function<void(const Entry&)>& 
     step();
     if (record->header().type == format::kRecordFinishedRound) {
       sorter.release(std::exchange(settled, newest), release);
-    } else if (!reader.decode(*record, entry)) {
-      continue;
-    } else if (const uint64_t time = entry.sample.time; time && time != UINT64_MAX) {
+    } else if (const uint64_t time = reader.time_of(*record); time && time != UINT64_MAX) {
       newest = std::max(newest, time);
       sorter.add(time, *record);
-    } else {
+    } else if (reader.decode(*record, entry)) {
       visit(entry);
     }
   }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/recording.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <cinttypes>
 
 #include "common/reader_order.hpp"
+#include "common/reader_stream.hpp"
 #include "common/tool.hpp"
 
 namespace tools {
@@ -40,6 +42,17 @@ class Progress {
 
 }  // namespace
 
+Rereadable::Rereadable(const std::string& path) : name_(input_name(path)) {
+  ByteStream stream(open_input(path), name_);
+  require_magic(stream.peek(8), name_);
+  stream.make_seekable();
+  fd_ = stream.release();
+}
+
+Reader Rereadable::open() const {
+  return {core::Fd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0)), name_};
+}
+
 Pass read_recording(Reader& reader, const std::function<void(const Entry&)>& visit) {
   Pass pass;
   uint64_t unreadable = 0;
@@ -63,7 +76,7 @@ Pass read_recording(Reader& reader, const std::function<void(const Entry&)>& vis
   const auto warn_of = [&](uint64_t count, const char* text) {
     if (count) pass.warnings.push_back(std::to_string(count) + text);
   };
-  warn_of(reader.lost(), " records were lost; record with larger rings (perf record -m)");
+  warn_of(reader.lost(), " records were lost; record with larger rings");
   warn_of(late, " records are stored out of order, so some spans may be wrong");
   warn_of(unreadable, " markers have no payload; record with perf record -R");
   if (anonymous) {

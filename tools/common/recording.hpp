@@ -12,6 +12,20 @@ struct Pass {
   uint64_t markers = 0;
   uint64_t samples = 0;  // of other events
   Words warnings;
+
+  void warn(const Words& more) { warnings.insert(warnings.end(), more.begin(), more.end()); }
+};
+
+// A recording that can be read more than once, even if it comes from a pipe.
+class Rereadable {
+ public:
+  explicit Rereadable(const std::string& path);
+  // The readers share one position, so only the latest may go on to further records.
+  [[nodiscard]] Reader open() const;
+
+ private:
+  std::string name_;
+  core::Fd fd_;
 };
 
 // Visits the records in time order. If that takes long, it shows progress on stderr.

@@ -3,28 +3,61 @@
 
 #include <algorithm>
 
+#include "common/units.hpp"
 #include "send/encoding.hpp"
 
 namespace tools {
+namespace {
 
 namespace marker = perfrecord::marker;
 
+// Our recorder marks where it starts again with an UNTHROTTLE that belongs to no event.
+bool follows_a_gap(const Entry& entry) {
+  return core::lost_count(entry.record) ||
+         (entry.type == PERF_RECORD_UNTHROTTLE && !load<uint64_t>(entry.record.body(), 16));
+}
+
+}  // namespace
+
+bool SpanMatcher::observe(const Entry& entry) {
+  if (entry.marker) return observe(entry.sample, *entry.marker);
+  if (entry.sample.time != UINT64_MAX) now_ = std::max(now_, entry.sample.time);
+  if (entry.type == PERF_RECORD_SAMPLE) return false;
+  gaps_ += follows_a_gap(entry);
+  if (entry.type == PERF_RECORD_COMM) {
+    const auto task = load<Task>(entry.record.body());
+    processes_[task.pid].threads.insert(task.tid);
+  } else if (entry.type == PERF_RECORD_FORK) {
+    const auto change = load<TaskChange>(entry.record.body());
+    processes_[change.pid].threads.insert(change.tid);
+  } else if (entry.type == PERF_RECORD_EXIT) {
+    exit(load<TaskChange>(entry.record.body()).task());
+  }
+  return false;
+}
+
 bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker) {
+  now_ = std::max(now_, sample.time);
   if (between_) {
     return marker.type == PERF_MARKER_TYPE_STRING && observe_line(sample, text_of(marker));
   }
   const auto decoded = marker::decode(marker.type, marker.data);
-  if (!decoded || marker.type > PERF_MARKER_TYPE_SPAN_END) return false;
-  if (const auto* start = std::get_if<marker::SpanBegin>(&*decoded)) {
-    begin(sample, start->id, start->name);
-    return true;
-  }
-  const auto found = ordinals_.find({sample.pid, std::get<marker::SpanEnd>(*decoded).id});
-  if (found != ordinals_.end()) {
-    close(found->second, &sample);
+  if (!decoded) return false;
+  if (const auto* first = std::get_if<marker::SpanBegin>(&*decoded)) {
+    begin(sample, first->id, first->name);
+  } else if (const auto* last = std::get_if<marker::SpanEnd>(&*decoded)) {
+    if (const auto found = index_.find({sample.pid, last->id}); found != index_.end()) {
+      end(found->second, sample);
+    } else {
+      ++without_begin_;
+      observer_.stray_end(sample);
+    }
+  } else if (const auto* enters = std::get_if<marker::SpanEnter>(&*decoded)) {
+    move(sample, enters->id, true);
+  } else if (const auto* leaves = std::get_if<marker::SpanLeave>(&*decoded)) {
+    move(sample, leaves->id, false);
   } else {
-    ++without_begin_;
-    observer_.stray_end(sample);
+    return false;
   }
   return true;
 }
@@ -34,12 +67,12 @@ bool SpanMatcher::observe_line(const core::Sample& sample, std::string_view line
   const Key own{sample.pid, sample.tid};
   const bool ends = !open_.empty() && line.find(between_->to) != std::string_view::npos;
   const bool begins = line.find(between_->from) != std::string_view::npos;
-  if (ends && ordinals_.contains(own)) {
-    close(ordinals_[own], &sample);
+  if (ends && index_.contains(own)) {
+    end(index_[own], sample);
   } else if (ends && !begins) {
-    close(open_.begin()->first, &sample);
+    end(open_.begin(), sample);
   }
-  if (begins && !ordinals_.contains(own)) {
+  if (begins && !index_.contains(own)) {
     begin(sample, sample.tid, between_->from + " .. " + between_->to);
   }
   return ends || begins;
@@ -47,30 +80,126 @@ bool SpanMatcher::observe_line(const core::Sample& sample, std::string_view line
 
 void SpanMatcher::begin(const core::Sample& sample, uint64_t id, std::string_view name) {
   const Key key{sample.pid, id};
-  if (const auto same = ordinals_.find(key); same != ordinals_.end()) close(same->second, nullptr);
+  if (const auto same = index_.find(key); same != index_.end()) give_up(same->second);
   while (open_.size() >= kMaxOpen || name_bytes_ > kMaxNameBytes) {
     overflowed_ = true;
-    close(open_.begin()->first, nullptr);
+    open_.front().process ? give_up(open_.begin()) : close_unended(open_.begin());
   }
-  const uint64_t ordinal = begun_++;
-  ordinals_[key] = ordinal;
+  if (spare_.empty()) spare_.emplace_back().slot = open_.size();
+  const auto span = spare_.begin();
+  open_.splice(open_.end(), spare_, span);
+  if (spare_nodes_.empty()) {
+    index_.emplace(key, span);
+  } else {
+    spare_nodes_.back().key() = key;
+    spare_nodes_.back().mapped() = span;
+    index_.insert(std::move(spare_nodes_.back()));
+    spare_nodes_.pop_back();
+  }
+
+  span->ordinal = begun_++;
+  span->id = id;
+  span->task = task_of(sample);
+  span->begin = sample.time;
+  span->name = name;
+  span->handed_over = span->strayed = span->given_up = span->was_entered = false;
+  span->gaps_before = gaps_;
+  span->process = &processes_[sample.pid];
+  span->place = span->process->spans.size();
+  span->process->spans.push_back(span);
   name_bytes_ += name.size();
-  Span span{ordinal, id, task_of(sample), sample.time, std::string(name)};
-  observer_.begun(open_.emplace_hint(open_.end(), ordinal, std::move(span))->second);
+  observer_.begun(*span);
+  span->inside.push_back(span->task);
+  observer_.entered(*span, sample);
 }
 
-void SpanMatcher::close(uint64_t ordinal, const core::Sample* end) {
-  const auto node = open_.extract(ordinal);
-  const Span& span = node.mapped();
-  ordinals_.erase({span.task.pid, span.id});
-  name_bytes_ -= span.name.size();
-  if (end && end->time >= span.begin) return observer_.ended(span, *end);
+void SpanMatcher::move(const core::Sample& sample, uint64_t id, bool enters) {
+  const auto found = index_.find({sample.pid, id});
+  if (found == index_.end()) return;
+  Open& span = *found->second;
+  const auto thread = std::ranges::find(span.inside, sample.tid, &Task::tid);
+  if (enters == (thread != span.inside.end())) return;
+  span.handed_over = true;
+  if (!enters) return leave(span, thread - span.inside.begin(), sample.time, &sample);
+  if (span.inside.size() == kMaxInside) {
+    crowded_ = true;
+    leave(span, 0, sample.time, nullptr);
+  }
+  span.was_entered = true;
+  span.inside.push_back(task_of(sample));
+  observer_.entered(span, sample);
+}
+
+void SpanMatcher::leave(Open& span, size_t index, uint64_t time, const core::Sample* marker) {
+  observer_.left(span, index, time, marker);
+  span.inside.erase(span.inside.begin() + static_cast<ptrdiff_t>(index));
+}
+
+void SpanMatcher::detach(Open& span, const core::Sample* end) {
+  span.last_seen = end ? end->time : now_;
+  while (!span.inside.empty()) {
+    const bool sent_it = end && end->tid == span.inside.back().tid;
+    leave(span, span.inside.size() - 1, span.last_seen, sent_it ? end : nullptr);
+  }
+  spare_nodes_.push_back(index_.extract({span.task.pid, span.id}));
+  std::vector<Handle>& siblings = std::exchange(span.process, nullptr)->spans;
+  siblings.back()->place = span.place;
+  siblings[span.place] = siblings.back();
+  siblings.pop_back();
+}
+
+void SpanMatcher::end(Handle span, const core::Sample& sample) {
+  if (sample.time < span->begin) return give_up(span);
+  span->strayed = !between_ && !span->was_entered && sample.tid != span->task.tid;
+  span->has_gap = span->gaps_before != gaps_;
+  strayed_ += span->strayed;
+  detach(*span, &sample);
+  observer_.ended(*span, sample);
+  recycle(span);
+}
+
+void SpanMatcher::give_up(Handle span) {
+  span->given_up = true;
+  detach(*span, nullptr);
   ++without_end_;
-  observer_.abandoned(span);
+  observer_.abandoned(*span);
+  recycle(span);
 }
 
-void SpanMatcher::finish() {
-  while (!open_.empty()) close(open_.begin()->first, nullptr);
+void SpanMatcher::close_unended(Handle span) {
+  if (span->process) detach(*span, nullptr);
+  ++without_end_;
+  span->has_gap = span->gaps_before != gaps_;
+  ++(span->has_gap ? ends_lost_ : unfinished_);
+  span->has_gap ? observer_.abandoned(*span) : observer_.unfinished(*span, span->last_seen);
+  recycle(span);
+}
+
+void SpanMatcher::recycle(Handle span) {
+  constexpr size_t kKeptRoom = 64;
+  name_bytes_ -= span->name.size();
+  if (span->name.capacity() > kKeptRoom) std::string().swap(span->name);
+  spare_.splice(spare_.begin(), open_, span);
+}
+
+// The spans of a dead process close only in finish(), since a ring reports its losses late.
+void SpanMatcher::exit(Task task) {
+  const auto found = processes_.find(task.pid);
+  // Any process can send the line that ends a stretch.
+  if (found == processes_.end() || between_) return;
+  Process& process = found->second;
+  process.threads.erase(task.tid);
+  process.leader_exited |= task.tid == task.pid;
+  if (!process.leader_exited || !process.threads.empty()) return;
+  std::vector<Handle> spans = process.spans;
+  std::ranges::sort(spans, std::greater(), [](Handle span) { return span->ordinal; });
+  for (const Handle span : spans) detach(*span, nullptr);
+  processes_.erase(found);
+}
+
+void SpanMatcher::finish(const Reader& reader) {
+  gaps_ += reader.lost_at_the_end();
+  while (!open_.empty()) close_unended(std::prev(open_.end()));
 }
 
 Words SpanMatcher::warnings() const {
@@ -79,79 +208,27 @@ Words SpanMatcher::warnings() const {
     all.push_back("unmatched spans: " + std::to_string(without_end_) + " without an end, " +
                   std::to_string(without_begin_) + " without a beginning");
   }
+  if (ends_lost_) {
+    all.push_back(counted(ends_lost_, "span") +
+                  " may have ended where records are missing, so their time is unknown");
+  }
+  if (strayed_) {
+    all.push_back(counted(strayed_, "span") +
+                  " ended on another thread, and no thread had entered them, so they show only "
+                  "what the first thread did; add PERF_SPAN_LEAVE() and PERF_SPAN_ENTER()");
+  }
   if (overflowed_) {
     all.push_back(
         core::strf("over %zu spans, or %zu MiB of names, were open at once; the oldest count as "
                    "unmatched",
                    kMaxOpen, kMaxNameBytes >> 20));
   }
+  if (crowded_) {
+    all.push_back(core::strf("over %zu threads were in one span; the first count as having left",
+                             kMaxInside));
+  }
   if (between_ && !begun_) all.push_back("no string marker contains '" + between_->from + "'");
   return all;
-}
-
-uint32_t Coverage::owner_of(Task task) const {
-  return scope_ == SpanScope::kThread ? task.tid : scope_ == SpanScope::kProcess ? task.pid : 0;
-}
-
-void Coverage::open(const Place& place) {
-  open_.insert(place);
-  next_ordinal_ = place.ordinal + 1;
-}
-
-bool Coverage::close(const Place& place) {
-  const auto found = open_.find(place);
-  if (found == open_.end()) return false;
-  const bool oldest = found == open_.begin() || std::prev(found)->owner != place.owner ||
-                      std::prev(found)->name != place.name;
-  open_.erase(found);
-  return oldest;
-}
-
-void Coverage::observe(core::Record record) {
-  const uint32_t type = record.header().type;
-  if (type != PERF_RECORD_FORK && type != PERF_RECORD_EXIT) return;
-  const auto change = load<TaskChange>(record.body());
-  const uint32_t child = owner_of(change.task()), parent = owner_of(change.parent());
-  if (type == PERF_RECORD_EXIT) {
-    if (child == change.tid) heritage_.erase(child);
-    return;
-  }
-  if (child == parent) return;
-
-  std::vector<Heritage> inherited{{parent, next_ordinal_}};
-  if (const auto older = heritage_.find(parent); older != heritage_.end()) {
-    inherited.insert(inherited.end(), older->second.begin(), older->second.end());
-  }
-  covering_.clear();
-  std::erase_if(inherited, [&](const Heritage& from) { return !add_covering(from); });
-  heritage_.erase(child);
-  if (!inherited.empty()) heritage_[child] = std::move(inherited);
-}
-
-bool Coverage::add_covering(const Heritage& from) {
-  const auto nearer = static_cast<ptrdiff_t>(covering_.size());
-  bool any = false;
-  for (auto lane = open_.lower_bound({from.owner, 0, 0});
-       lane != open_.end() && lane->owner == from.owner;
-       lane = open_.upper_bound({from.owner, lane->name, UINT64_MAX})) {
-    if (lane->ordinal >= from.ordinal) continue;
-    any = true;
-    if (std::none_of(covering_.begin(), covering_.begin() + nearer,
-                     [&](const Place& place) { return place.name == lane->name; })) {
-      covering_.push_back(*std::prev(open_.lower_bound({from.owner, lane->name, from.ordinal})));
-    }
-  }
-  return any;
-}
-
-const std::vector<Coverage::Place>& Coverage::covering(Task task) {
-  covering_.clear();
-  const uint32_t owner = owner_of(task);
-  add_covering({owner, UINT64_MAX});
-  if (const auto inherited = heritage_.find(owner); inherited != heritage_.end()) {
-    for (const Heritage& from : inherited->second) add_covering(from);
-  }
-  return covering_;
 }
 
 }  // namespace tools

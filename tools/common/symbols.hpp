@@ -1,66 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
-// Finds the function that a sample was taken in.
+// Follows what each process has mapped, and so finds the function at an address.
 #pragma once
 
 #include <map>
 #include <set>
 
-#include "common/elf.hpp"
+#include "common/binaries.hpp"
 #include "common/tasks.hpp"
 
 namespace tools {
 
+// Valid as long as the Binaries. Either may be null.
+struct Function {
+  const Binary* binary = nullptr;
+  const Symbol* symbol = nullptr;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the default
+  auto operator<=>(const Function&) const = default;
+
+  [[nodiscard]] std::string name() const;
+  // Without its parameters.
+  [[nodiscard]] std::string short_name() const;
+  [[nodiscard]] std::string file() const { return binary ? binary->short_name() : "[unknown]"; }
+  [[nodiscard]] bool in_kernel() const { return binary && binary->path == Binaries::kKernel; }
+};
+
 class Symbolizer {
  public:
-  // A program, a library or the kernel. Its symbols are read when a sample first needs them.
-  struct Object {
-    std::string path;
-    std::string build_id;
-    bool loaded = false;
-    std::vector<GElf_Phdr> segments;
-    std::vector<Symbol> symbols;  // by address
+  struct Place {
+    const Binary* binary = nullptr;
+    std::optional<uint64_t> address;  // as its symbols count
   };
 
-  // Valid as long as the Symbolizer. Either may be null.
-  struct Function {
-    const Object* object = nullptr;
-    const Symbol* symbol = nullptr;
-    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the default
-    auto operator<=>(const Function&) const = default;
-    [[nodiscard]] std::string name() const;
-    [[nodiscard]] std::string file() const;
-  };
+  explicit Symbolizer(Binaries& binaries) : binaries_(binaries) {}
 
-  explicit Symbolizer(const Reader& reader) : reader_(reader) {}
+  // Records must come in time order.
+  void observe(const Entry& entry);
 
-  // Follows mappings and processes. Records must come in time order.
-  void observe(core::Record record);
+  Place place_of(uint32_t pid, uint64_t address);
+  Function user_function(uint32_t pid, uint64_t address);
+  Function kernel_function(uint64_t address);
   Function function_of(const Entry& sample);
-  [[nodiscard]] const Words& warnings() const { return warnings_; }
+  // Changes whenever the process's mappings do, and is never that of another process.
+  [[nodiscard]] uint64_t layout_of(uint32_t pid) const;
 
  private:
   struct Mapping {
     uint64_t end;
     uint64_t offset;
-    Object* object;
+    Binary* binary;
   };
   struct Process {
     std::map<uint64_t, Mapping> mappings;  // by start
     std::set<uint32_t> threads;
+    uint64_t layout = 0;
   };
 
   void add_mapping(core::Record record);
-  std::string recorded_build_id(const Object& object);
-  void load_file(Object& object);
-  void load_kernel();
 
-  const Reader& reader_;
-  std::optional<std::map<std::string, std::string>> build_ids_;
-  std::map<std::pair<std::string, std::string>, Object> objects_;  // by path and build id
+  Binaries& binaries_;
   std::unordered_map<uint32_t, Process> processes_;
-  Object kernel_;
-  Symbol kernel_anchor_{};  // where one symbol was, since the kernel moves at each boot
-  Words warnings_;
+  uint64_t layouts_ = 0;
 };
 
 }  // namespace tools

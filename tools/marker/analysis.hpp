@@ -18,6 +18,8 @@ struct ReportOptions {
   SpanOptions spans;
   size_t top = 5;
   bool json = false;
+  size_t slowest = 0;
+  std::string kallsyms;
 };
 int report(const ReportOptions& options);
 
@@ -27,6 +29,8 @@ struct SliceOptions {
   Words names;
   SpanOptions spans;
   bool drop_markers = false;
+  size_t slowest = 0;
+  std::optional<uint64_t> min_duration;
 };
 int slice(const SliceOptions& options);
 
@@ -34,6 +38,8 @@ struct ExportOptions {
   std::string input = "perf.data";
   std::string output = "-";
   Words decoders;
+  std::string kallsyms;
+  bool only_markers = false;
 };
 int export_trace(const ExportOptions& options);
 

@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 // The options of the subcommands that read a recording.
+#include "common/units.hpp"
 #include "marker/analysis.hpp"
 #include "marker/command_line.hpp"
 
 namespace marker_tool {
 namespace {
+
+void add_kallsyms(CLI::App* app, std::string& path) {
+  app->add_option("--kallsyms", path, "A copy of /proc/kallsyms from the kernel that was recorded")
+      ->type_name("FILE");
+}
+
+uint64_t duration_from(const std::string& text) {
+  if (const auto duration = parse_duration(text)) return *duration;
+  throw CLI::ValidationError("--min-duration",
+                             "'" + text + "' is not a time such as 250us, 1.5ms or 2s");
+}
 
 class AnalysisCommands {
  public:
@@ -37,22 +49,28 @@ class AnalysisCommands {
   }
 
   void add_report() {
-    CLI::App* const app =
-        line_.add("report", "Show each span's times and hottest functions", [this] {
-          report_.spans = span_options();
-          return report(report_);
-        });
+    CLI::App* const app = line_.add("report", "Show which spans were slow, and why", [this] {
+      report_.spans = span_options();
+      return report(report_);
+    });
     add_input(app, report_.input);
     add_span_options(app);
     add_number<size_t>(app, "--top", report_.top, 0, "Functions to show for each span (default 5)");
+    add_number<size_t>(app, "--slowest", report_.slowest, 1, "Explain each name's N slowest spans");
+    add_kallsyms(app, report_.kallsyms);
     app->add_flag("--json", report_.json, "Print JSON");
   }
 
   void add_slice() {
     CLI::App* const app = line_.add("slice", "Keep only the samples inside some spans", [this] {
       slice_.spans = span_options();
-      if (slice_.names.empty() != slice_.spans.between.has_value()) {
+      const bool by_name = !slice_.names.empty(), by_lines = slice_.spans.between.has_value();
+      if (by_name && by_lines) {
         throw CLI::ValidationError("give either --span NAME, or --from TEXT --to TEXT");
+      }
+      if (!by_name && !by_lines && !slice_.slowest && !slice_.min_duration) {
+        throw CLI::ValidationError(
+            "give either --span NAME, --from TEXT --to TEXT, --slowest N or --min-duration TIME");
       }
       return slice(slice_);
     });
@@ -63,6 +81,13 @@ class AnalysisCommands {
     add_each(app, "-s,--span", "NAME", "Keep the spans of this name",
              [this](const std::string& name) { slice_.names.push_back(name); });
     add_span_options(app);
+    add_number<size_t>(app, "--slowest", slice_.slowest, 1,
+                       "Keep only each name's N slowest spans");
+    app->add_option_function<std::string>(
+           "--min-duration",
+           [this](const std::string& text) { slice_.min_duration = duration_from(text); },
+           "Keep only spans at least this long, such as 50ms")
+        ->type_name("TIME");
     app->add_flag("--no-markers", slice_.drop_markers, "Leave the markers themselves out");
   }
 
@@ -73,6 +98,8 @@ class AnalysisCommands {
     app->add_option("-o,--output", export_.output, "The Trace Event JSON (default standard output)")
         ->type_name("FILE");
     add_decoders(app, export_.decoders);
+    add_kallsyms(app, export_.kallsyms);
+    app->add_flag("--only-markers", export_.only_markers, "Leave samples and thread states out");
   }
 
   CommandLine& line_;

@@ -6,6 +6,7 @@
 #include <perf_marker_abi.h>
 #include <zstd.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -42,12 +43,43 @@ struct Who {
   uint32_t tid = pid;
 };
 
-// Two events with different sample types: a listener and "cpu-clock".
+// It begins with two events of different sample types: a listener and "cpu-clock".
 class Builder {
  public:
-  explicit Builder(const Storage& storage = {}) : storage_(storage) {}
+  static constexpr uint64_t kListenerId = 101, kClockId = 102;
 
+  struct Event {
+    std::string name;
+    perf_event_attr attr;
+    std::vector<uint64_t> ids;
+  };
+
+  explicit Builder(const Storage& storage = {}) : storage_(storage) {
+    add_event("marker//", storage.software_event ? uint32_t{PERF_TYPE_SOFTWARE} : kMarkerPmu,
+              storage.software_event ? PERF_COUNT_SW_USERSPACE_EVENT : 0,
+              storage.marker_field ? PERF_SAMPLE_MARKER : uint32_t{PERF_SAMPLE_RAW});
+    add_event("cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
+              PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD);
+  }
+
+  std::vector<Event> events;
+  std::map<uint64_t, std::string> sections;  // beyond the events' names and the PMUs
   std::string records;
+  // What the next markers carry, if the listener has PERF_SAMPLE_READ.
+  std::string reading;
+
+  // Returns its id. Its samples begin with that, the thread and the time.
+  uint64_t add_event(const std::string& name, uint32_t type, uint64_t config, uint64_t fields) {
+    perf_event_attr attr{};
+    attr.size = storage_.attr_size;
+    attr.type = type;
+    attr.config = config;
+    attr.sample_period = 1;
+    attr.sample_id_all = 1;
+    attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | fields;
+    events.push_back({name, attr, {kListenerId + events.size()}});
+    return events.back().ids[0];
+  }
 
   void marker(uint64_t time, uint64_t type, std::string_view payload, Who who = {}) {
     const auto size = static_cast<uint32_t>(payload.size());
@@ -55,7 +87,7 @@ class Builder {
     field.append(payload);
     field.append(-field.size() % 8, '\0');
     if (!storage_.marker_field) field.replace(0, 4, pack(static_cast<uint32_t>(field.size() - 4)));
-    records += record(PERF_RECORD_SAMPLE, pack(kListenerId, who, time) + field);
+    records += record(PERF_RECORD_SAMPLE, pack(kListenerId, who, time) + reading + field);
   }
   void say(uint64_t time, const std::string& text, Who who = {}) {
     marker(time, 0, text + '\0', who);
@@ -68,6 +100,16 @@ class Builder {
   }
   void end(uint64_t time, uint64_t id, Who who = {}) {
     send(time, perfrecord::marker::encode_span_end(id), who);
+  }
+  void enter(uint64_t time, uint64_t id, Who who = {}) {
+    send(time, perfrecord::marker::encode_span_enter(id), who);
+  }
+  void leave(uint64_t time, uint64_t id, Who who = {}) {
+    send(time, perfrecord::marker::encode_span_leave(id), who);
+  }
+  void value(uint64_t time, std::string_view name, perfrecord::marker::Number number,
+             Who who = {}) {
+    send(time, perfrecord::marker::encode_value(name, number), who);
   }
   void span(uint64_t from, uint64_t to, std::string_view name, Who who = {}) {
     begin(from, ++last_id_, name, who);
@@ -85,6 +127,9 @@ class Builder {
     side_band(PERF_RECORD_FORK, pack(child.pid, parent.pid, child.tid, parent.tid, time), time,
               parent);
   }
+  void exit(uint64_t time, Who who = {}) {
+    side_band(PERF_RECORD_EXIT, pack(who.pid, 1U, who.tid, 1U, time), time, who);
+  }
   void map(uint64_t time, uint64_t start, uint64_t size, uint64_t offset, std::string_view path) {
     side_band(PERF_RECORD_MMAP, pack(Who{}, start, size, offset) + padded(path), time, {});
   }
@@ -93,70 +138,82 @@ class Builder {
   }
   void round() { records += record(68, ""); }
 
+  void side_band(uint32_t type, const std::string& body, uint64_t time, Who who, uint16_t misc = 0,
+                 uint64_t id = kListenerId) {
+    records += record(type, body + pack(who, time, id), misc);
+  }
+
   // All that comes before the records in pipe mode.
   [[nodiscard]] std::string pipe_start() const {
     std::string bytes = "PERFILE2" + pack(uint64_t{16});
-    for (const uint64_t id : {kListenerId, kClockId}) bytes += record(64, attr(id) + pack(id));
-    return bytes + record(80, pack(uint64_t{12}) + names()) +
-           record(80, pack(uint64_t{16}) + pmus());
+    for (const Event& event : events) bytes += record(64, attr(event) + ids(event));
+    for (auto [id, body] : all_sections()) {
+      if (id != perfrecord::data::format::kTracingData) {
+        bytes += record(80, pack(id) + body);
+        continue;
+      }
+      body = padded(body);
+      bytes += record(66, pack(static_cast<uint32_t>(body.size()), 0U)) + body;
+    }
+    return bytes;
   }
 
   [[nodiscard]] std::string bytes() const {
     namespace format = perfrecord::data::format;
     const std::string data = storage_.compressed_as ? compressed() : records;
     if (storage_.pipe) return pipe_start() + data;
-    constexpr uint64_t kIds = sizeof(format::FileHeader), kAttrs = kIds + 16;
-    const std::string attrs = attr(kListenerId) + pack(format::Section{kIds, 8}) + attr(kClockId) +
-                              pack(format::Section{kIds + 8, 8});
-    const format::FileHeader header{format::kMagic,
-                                    kIds,
-                                    attrs.size() / 2,
-                                    {kAttrs, attrs.size()},
-                                    {kAttrs + attrs.size(), data.size()},
-                                    {},
-                                    {1 << 12 | 1 << 16}};
-    const format::Section first{header.data.offset + data.size() + 32, names().size()};
-    return pack(header, kListenerId, kClockId) + attrs + data +
-           pack(first, format::Section{first.offset + first.size, pmus().size()}) + names() +
-           pmus();
+    format::FileHeader header{format::kMagic,
+                              sizeof header,
+                              storage_.attr_size + sizeof(format::Section),
+                              {},
+                              {},
+                              {},
+                              {}};
+    std::string all_ids, attrs, table, bodies;
+    for (const Event& event : events) {
+      attrs +=
+          attr(event) + pack(format::Section{sizeof header + all_ids.size(), ids(event).size()});
+      all_ids += ids(event);
+    }
+    header.attrs = {sizeof header + all_ids.size(), attrs.size()};
+    header.data = {header.attrs.offset + attrs.size(), data.size()};
+    const auto stored = all_sections();
+    const uint64_t first =
+        header.data.offset + data.size() + stored.size() * sizeof(format::Section);
+    for (const auto& [id, body] : stored) {
+      header.features[0] |= 1ULL << id;
+      table += pack(format::Section{first + bodies.size(), body.size()});
+      bodies += body;
+    }
+    return pack(header) + all_ids + attrs + data + table + bodies;
   }
 
  private:
-  static constexpr uint64_t kListenerId = 101, kClockId = 102;
   static constexpr uint32_t kMarkerPmu = 9;
 
   static std::string text(std::string_view value) {
     return pack(static_cast<uint32_t>(padded(value).size())) + padded(value);
   }
-  static std::string pmus() {
-    return pack(2U, 1U) + text("software") + pack(kMarkerPmu) + text("marker");
-  }
-  [[nodiscard]] std::string names() const {
-    return pack(2U, storage_.attr_size) + attr(kListenerId) + pack(1U) + text("marker//") +
-           pack(kListenerId) + attr(kClockId) + pack(1U) + text("cpu-clock") + pack(kClockId);
+
+  [[nodiscard]] std::map<uint64_t, std::string> all_sections() const {
+    auto all = sections;
+    all[16] = pack(2U, 1U) + text("software") + pack(kMarkerPmu) + text("marker");
+    all[12] = pack(static_cast<uint32_t>(events.size()), storage_.attr_size);
+    for (const Event& event : events) {
+      all[12] += attr(event) + pack(static_cast<uint32_t>(event.ids.size())) + text(event.name) +
+                 ids(event);
+    }
+    return all;
   }
 
-  [[nodiscard]] std::string attr(uint64_t id) const {
-    perf_event_attr attr{};
-    attr.size = storage_.attr_size;
-    attr.type = PERF_TYPE_SOFTWARE;
-    attr.sample_period = 1;
-    attr.sample_id_all = 1;
-    attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-    if (id == kClockId) {
-      attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
-    } else {
-      attr.sample_type |= storage_.marker_field ? PERF_SAMPLE_MARKER : uint32_t{PERF_SAMPLE_RAW};
-      attr.type = storage_.software_event ? attr.type : kMarkerPmu;
-      attr.config = storage_.software_event ? PERF_COUNT_SW_USERSPACE_EVENT : 0;
-    }
-    std::string bytes = pack(attr);
+  [[nodiscard]] std::string attr(const Event& event) const {
+    std::string bytes = pack(event.attr);
     bytes.resize(storage_.attr_size, '\x5a');
     return bytes;
   }
 
-  void side_band(uint32_t type, const std::string& body, uint64_t time, Who who) {
-    records += record(type, body + pack(who, time, kListenerId));
+  static std::string ids(const Event& event) {
+    return {reinterpret_cast<const char*>(event.ids.data()), event.ids.size() * 8};
   }
 
   // One stream, cut at an odd size so that records straddle the pieces.

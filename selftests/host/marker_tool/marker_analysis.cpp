@@ -1,100 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-// perf marker report, slice and export, on recordings whose answers are known.
-#include <link.h>
+// perf marker report and slice, on recordings whose answers are known.
+#include <random>
 
-#include <cmath>
-#include <nlohmann/json.hpp>
-
-#include "common/reader_order.hpp"
-#include "host/marker_tool/files.hpp"
-
-// Functions for made-up samples to land in.
-namespace hot {
-[[gnu::noinline]] int first() {
-  return 1;
-}
-[[gnu::noinline]] int second() {
-  return 2;
-}
-}  // namespace hot
+#include "host/marker_tool/answers.hpp"
 
 namespace {
 
 using namespace testdata;
-using nlohmann::json;
-using perfrecord::core::read_file;
-using Times = std::vector<uint64_t>;
-
-constexpr Who kSibling{10, 11}, kChild{20}, kGrandchild{21}, kStranger{30};
-const auto kFirst = reinterpret_cast<uintptr_t>(&hot::first);
-const auto kSecond = reinterpret_cast<uintptr_t>(&hot::second);
-
-// A recording in which process 10 has this program mapped as we have.
-Builder with_our_code() {
-  Builder file;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* out) {
-        for (const auto& part : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-          if (part.p_type != PT_LOAD) continue;
-          static_cast<Builder*>(out)->map(1, info->dlpi_addr + part.p_vaddr, part.p_memsz,
-                                          part.p_offset, harness::self());
-        }
-        return 1;
-      },
-      &file);
-  return file;
-}
-
-json report(const Builder& file, const std::string& options = "") {
-  save(file.bytes());
-  return json::parse(succeed("perf-marker report --json " + options).out);
-}
-
-std::string pick(const json& object, std::initializer_list<const char*> keys) {
-  std::string values;
-  for (const char* key : keys) {
-    if (object.contains(key)) values += (values.empty() ? "" : " ") + object[key].dump();
-  }
-  return values;
-}
-
-std::string hottest(const json& span) {
-  std::string list;
-  for (const json& function : span.at("profiles").at(0).at("functions")) {
-    list += pick(function, {"name", "samples"}) + ";";
-  }
-  return list;
-}
-
-json exported(const Builder& file, const std::string& options = "") {
-  save(file.bytes());
-  succeed("perf-marker export -o out.json " + options);
-  return json::parse(read_file("out.json")).at("traceEvents");
-}
-
-std::string outline(const json& events) {
-  std::string lines;
-  for (const json& event : events) {
-    lines += pick(event, {"ph", "name", "tid", "ts", "dur", "args"}) + "\n";
-  }
-  return lines;
-}
-
-Times samples_in(const std::string& path) {
-  tools::Reader reader(path);
-  Times times;
-  tools::read_in_order(reader, [&](const auto& entry) {
-    if (entry.type == PERF_RECORD_SAMPLE && !entry.marker) times.push_back(entry.sample.time);
-  });
-  return times;
-}
-
-Times sliced(const Builder& file, const std::string& options) {
-  save(file.bytes());
-  succeed("perf-marker slice -o out.data " + options);
-  return samples_in("out.data");
-}
-
 TEST(report_gives_count_total_median_p99_and_maximum) {
   Builder file;
   for (uint64_t i = 200; i; --i) file.span(1000 * i, 1000 * i + i, "short");
@@ -166,7 +78,7 @@ TEST(report_states_its_limits_when_it_reaches_them) {
   for (uint64_t i = 1; i <= 100'005; ++i) file.begin(i, i, std::to_string(i % 10'005));
   save(file.bytes());
   const harness::Output output = succeed("perf-marker report");
-  CHECK_CONTAINS(output.out, "[other names]  (and 45 unmatched)");
+  CHECK_CONTAINS(output.out, "[other names]  (and 45 unfinished");
   CHECK_CONTAINS(output.err, "100005 without an end");
   CHECK_CONTAINS(output.err, "over 100000 spans");
 }
@@ -203,6 +115,89 @@ TEST(tasks_made_inside_a_span_are_inside_it) {
   CHECK_EQ(pick(report(file)["spans"][0]["profiles"][0], {"samples"}), "2");
 }
 
+TEST(samples_go_to_the_span_that_the_thread_is_in) {
+  Builder file;
+  file.begin(10, 1, "s");
+  file.leave(20, 1);
+  file.enter(40, 1, kSibling);
+  file.end(50, 1, kSibling);
+  for (const uint64_t time : {15, 25, 45}) {
+    file.sample(time);
+    file.sample(time + 1, 0, kSibling);
+  }
+  CHECK_EQ(sliced(file, "--span s"), (Times{15, 46}));
+  const json result = report(file);
+  CHECK_EQ(pick(result["spans"][0]["profiles"][0], {"samples"}), "2");
+  CHECK_EQ(result["warnings"].dump().find("another thread"), std::string::npos);
+}
+
+// The two know in different ways which spans a sample is inside.
+TEST(report_and_slice_count_the_same_samples_in_any_tangle_of_spans_and_threads) {
+  std::mt19937 random(1);
+  for (const std::string scope : {"thread", "thread", "thread", "process", "all"}) {
+    Builder file;
+    std::vector<Who> tasks{{}};
+    std::vector<std::pair<uint64_t, uint32_t>> open;  // id and pid
+    for (uint64_t time = 1; time < 3000; ++time) {
+      const Who who = tasks[random() % tasks.size()];
+      const size_t pick = open.empty() ? 0 : random() % open.size();
+      const bool own = !open.empty() && open[pick].second == who.pid;
+      const auto step = random() % 100;
+      if (step < 1) {
+        const auto tid = static_cast<uint32_t>(100 + time);
+        file.fork(time, who, tasks.emplace_back(Who{random() % 4 ? who.pid : tid, tid}));
+      } else if (step < 5) {
+        file.begin(time, open.emplace_back(time, who.pid).first, time % 2 ? "a" : "b", who);
+      } else if (step < 15 && own) {
+        file.end(time, open[pick].first, who);
+        open.erase(open.begin() + static_cast<ptrdiff_t>(pick));
+      } else if (step < 35 && own) {
+        step < 20 ? file.enter(time, open[pick].first, who)
+                  : file.leave(time, open[pick].first, who);
+      } else {
+        file.sample(time, 0, who);
+      }
+    }
+    const json spans = report(file, "--scope " + scope)["spans"];
+    CHECK_EQ(spans.size(), 2);
+    for (const json& span : spans) {
+      CHECK_EQ(
+          span["profiles"][0]["samples"].get<size_t>(),
+          sliced(file, "--scope " + scope + " --span " + span["name"].get<std::string>()).size());
+    }
+  }
+}
+
+TEST(slice_keeps_the_slowest_spans_or_those_above_a_duration) {
+  Builder file;
+  file.span(1000, 2000, "a");
+  file.span(3000, 6000, "a");
+  file.span(7000, 7500, "b");
+  file.begin(8000, 1, "a");
+  file.exit(10'000);
+  for (const uint64_t time : {1001, 3001, 7001, 8001}) file.sample(time);
+  CHECK_EQ(sliced(file, "--slowest 1"), (Times{3001, 7001}));
+  CHECK_EQ(sliced(file, "--slowest 2 --span a"), (Times{3001, 8001}));
+  CHECK_EQ(sliced(file, "--slowest 1 --min-duration 1us"), Times{3001});
+  for (const std::string time : {"2us", "2000ns", "0.002ms", "' 2 US\r'", "2\u00b5s", "2e-6s"}) {
+    CHECK_EQ(sliced(file, "--min-duration " + time), (Times{3001, 8001}));
+  }
+  for (const std::string time : {"2", "ms", "-1ms", "1,5ms", "nans", "1e99s", "2m"}) {
+    expect_error("perf-marker slice -o out --min-duration=" + time, 2, "is not a time");
+  }
+  expect_error("perf-marker slice -o out --min-duration 1s", 1, "the longest took 3.00 us");
+  CHECK_CONTAINS(succeed("perf-marker slice -o out -s a").err, "left out 1 unfinished span;");
+}
+
+TEST(a_slice_makes_no_span_look_unfinished) {
+  Builder file;
+  file.span(10, 30, "kept");
+  file.span(20, 40, "overlaps");
+  sliced(file, "--span kept");
+  CHECK_EQ(pick(json::parse(succeed("perf-marker report --json -i out.data").out), {"unfinished"}),
+           "0");
+}
+
 TEST(two_log_lines_can_stand_for_a_span) {
   Builder file;
   file.say(5, "all done");
@@ -233,88 +228,6 @@ TEST(perf_report_shows_only_a_slices_functions) {
   CHECK_CONTAINS(succeed("perf-marker report -i out.data").out, "4 markers, 1 other");
   sliced(file, "--span a --no-markers");
   CHECK_CONTAINS(succeed("perf-marker report -i out.data").out, "0 markers, 1 other");
-}
-
-TEST(export_writes_spans_instants_values_and_thread_names) {
-  namespace marker = perfrecord::marker;
-  Builder file;
-  file.comm(1, "server");
-  file.fork(2, {}, kSibling);
-  file.comm(3, "worker", kSibling);
-  file.span(1000, 9500, "outer", kSibling);
-  file.span(2001, 3001, "inner", kSibling);
-  file.say(4000, "hello");
-  file.send(5000, marker::encode_value("queue", int64_t{-3}));
-  file.send(6000, marker::encode_value("ratio", NAN));
-  file.marker(7000, 0x42, "\x01\xff");
-  file.lost(8000, 4);
-  CHECK_EQ(outline(exported(file)), R"("X" "inner" 11 2.001 1.0
-"i" "hello" 10 4.0
-"C" "queue" 10 5.0 {"value":-3}
-"i" "ratio" 10 6.0 {"value":"nan"}
-"i" "type 0x42" 10 7.0 {"hex":"01ff"}
-"i" "4 records lost" 10 8.0
-"X" "outer" 11 1.0 8.5
-"M" "thread_name" 10 0.0 {"name":"server"}
-"M" "process_name" 10 0.0 {"name":"server"}
-"M" "thread_name" 11 0.0 {"name":"worker"}
-)");
-}
-
-TEST(export_keeps_spans_that_do_not_nest_off_the_threads_track) {
-  Builder file;
-  file.span(1000, 3000, "a");
-  file.span(2000, 4000, "overlaps");
-  file.begin(5000, 1, "moves");
-  file.end(6000, 1, kSibling);
-  file.end(7000, 2);
-  file.begin(8000, 3, "open");
-  CHECK_EQ(outline(exported(file)), R"x("X" "a" 10 1.0 2.0
-"b" "overlaps" 10 2.0
-"e" "overlaps" 10 4.0
-"b" "moves" 10 5.0
-"e" "moves" 11 6.0
-"i" "(end without a beginning)" 10 7.0
-"i" "open (no end)" 10 8.0
-)x");
-}
-
-TEST(export_writes_no_number_with_more_digits_than_perfetto_can_read) {
-  Builder file;
-  for (const double number : {1. / 7000, 0.25, 123456789012345678901.}) {
-    file.send(1000, perfrecord::marker::encode_value("v", number));
-  }
-  CHECK_EQ(exported(file)[0]["args"]["value"].get<double>(), 1. / 7000);
-  CHECK_EQ(succeed("grep -o '\"value\":[^}]*' out.json | cut -d: -f2").out,
-           "1.4285714285714287e-04\n0.25\n1.2345678901234568e+20\n");
-}
-
-TEST(a_decoder_turns_a_binary_marker_into_fields) {
-  Builder file;
-  file.marker(1000, 0x1001, pack(uint64_t{7}, -404, 250'000U) + "/\"a\"");
-  file.marker(2000, 0x1001, "x");
-  const std::string folder = harness::self().substr(0, harness::self().rfind("/bin/"));
-  const json events = exported(file, "--decoder " + folder + "/lib/request-decoder.so");
-  CHECK_EQ(events[0]["args"].dump(), R"({"id":7,"path":"/\"a\"","seconds":0.25,"status":-404})");
-  CHECK_EQ(events[1]["args"].dump(), R"({"hex":"78"})");
-  expect_error("perf-marker export --decoder none.so", 1, "cannot load a decoder");
-  expect_error("perf-marker export --decoder " + folder + "/lib/libperf-marker-tee.so", 1,
-               "must export perf_marker_decode");
-}
-
-TEST(any_bytes_stay_text) {
-  const std::string name = "\"q\"\\\n\x1b[2J\xc3\xa9\xff\xe2\x80\xae";
-  const std::string in_json = "\"q\"\\\n\x1b[2J\xc3\xa9\\xff\\xe2\\x80\\xae";
-  Builder file;
-  file.comm(1, name);
-  file.span(10, 20, name);
-  file.say(30, name + '\0' + "more");
-  CHECK_EQ(report(file)["spans"][0]["name"].get<std::string>(), in_json);
-  CHECK_CONTAINS(succeed("perf-marker report").out, R"("q"\\\n\x1b[2Jé\xff\xe2\x80\xae)");
-  const json events = exported(file);
-  CHECK_EQ(events[1]["name"].get<std::string>(), in_json + '\0' + "more");
-  CHECK_EQ(events[2]["args"]["name"].get<std::string>(), in_json);
-  CHECK_EQ(read_file("out.json").find('\x1b'), std::string::npos);
 }
 
 }  // namespace

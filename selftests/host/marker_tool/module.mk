@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # Test data, fuzzers and timings for the code that reads recordings.
-HOSTTEST_LDLIBS += -lzstd
+HOSTTEST_LDLIBS += $(TOOLS_LDLIBS)
 
 MARKER_TEST_PROGRAMS := selftests/host/marker_tool/programs
 $(B)/obj/$(MARKER_TEST_PROGRAMS)/testdata.o: EXTRA_CXXFLAGS += -O1
@@ -13,8 +13,8 @@ FUZZ_RUNS ?= 5000
 FUZZ_SEED ?= 1
 FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS
-FUZZ_SOURCES := $(addprefix lib/core/,ring sample sys text) lib/data/writer \
-	$(basename $(wildcard tools/common/*.cpp)) $(addprefix tools/marker/,export report slice)
+FUZZ_SOURCES := $(addprefix lib/core/,parse ring sample sys text) lib/data/writer \
+	$(basename $(wildcard tools/common/*.cpp)) $(basename $(wildcard $(addprefix tools/marker/,export*.cpp report*.cpp slice.cpp)))
 FUZZERS := $(FUZZ)/record $(FUZZ)/recording
 
 $(FUZZ)/obj/%.o: %.cpp
@@ -37,6 +37,6 @@ fuzz-parsers: ## fuzz the perf.data and record parsers briefly (FUZZ_RUNS=, FUZZ
 		echo "$$fuzzer: $$(grep DONE $(FUZZ)/$$fuzzer.log)"; \
 	done
 
-bench-marker-tool: $(B)/bin/perf-marker $(B)/bin/marker-testdata ## time and memory of report and export at 10 million markers
+bench-marker-tool: $(B)/bin/perf-marker $(B)/bin/marker-testdata ## time and memory of report and export, beside perf report
 	$(Q)scripts/deps bench-marker-tool
-	$(Q)PATH="$(abspath $(B))/bin:$$PATH" $(MARKER_TEST_PROGRAMS)/scale
+	$(Q)$(MARKER_TEST_PROGRAMS)/scale $(B)/bin

@@ -20,13 +20,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   if (size % 5 == 0) spans.between = {"from", "to"};
   const std::function<void()> uses[] = {
       [&] {
-        report({input, spans, 5, size % 2 == 0});
+        report({input, spans, 5, size % 2 == 0, size % 7, {}});
       },
       [&] {
-        export_trace({input, "-", {}});
+        export_trace({input, "-", {}, {}, false});
       },
       [&] {
-        slice({input, output, spans.between ? Words{} : Words{"s"}, spans, false});
+        slice({input, output, spans.between ? Words{} : Words{"s"}, spans, false, size % 4, {}});
       },
       [&] {
         tools::Reader reader(input);

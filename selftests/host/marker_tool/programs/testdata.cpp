@@ -4,14 +4,14 @@
 #include <filesystem>
 #include <fstream>
 
-#include "host/marker_tool/builder.hpp"
+#include "host/marker_tool/scheduled.hpp"
 
 namespace {
 
 using namespace testdata;
 
-Builder some_of_everything(const Storage& storage) {
-  Builder file(storage);
+Builder some_of_everything(const Storage& storage, Switches switches) {
+  Scheduled file(switches, storage);
   file.comm(1, "seed");
   file.map(2, 0x1000, 0x2000, 0, "//anon");
   file.span(10, 50, "s");
@@ -25,8 +25,16 @@ Builder some_of_everything(const Storage& storage) {
   file.marker(40, 0x1001, "twenty bytes of data");
   file.say(45, "to there");
   file.lost(55, 3);
-  file.begin(70, 1, "open");
-  file.records += record(66, pack(8U, 0U)) + "tracing!" + record(67, std::string(32, 'i'));
+  file.begin(70, 1, "s");
+  file.block(71, {0x1000, 0x1100});
+  file.wake(72, {20});
+  file.resume(73);
+  file.leave(74, 1);
+  file.enter(75, 1, {10, 11});
+  file.fault(76, 0x1000, {10, 11});
+  file.preempt(77, {10, 11});
+  file.exit(78);
+  file.records += record(67, std::string(32, 'i'));
   return file;
 }
 
@@ -35,7 +43,7 @@ void write_seeds(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder / "record");
   int number = 0;
   for (const Storage& storage : every_storage()) {
-    const Builder file = some_of_everything(storage);
+    const Builder file = some_of_everything(storage, static_cast<Switches>(number % 2));
     std::ofstream(folder / "recording" / std::to_string(++number)) << file.bytes();
 
     // The listener's attr, then one record's body.
@@ -69,6 +77,21 @@ void write_large(uint64_t markers, bool rounds) {
   }
 }
 
+// An event loop: one thread with 1,000 spans open, each of another name, and a sample for each.
+void write_in_flight(uint64_t markers) {
+  constexpr uint64_t kOpen = 1000;
+  Builder file({.pipe = true});
+  file.records = file.pipe_start();
+  for (uint64_t id = 1; id <= markers / 2 + kOpen; ++id) {
+    if (id <= markers / 2) file.begin(1000 * id, id, "request " + std::to_string(id % (kOpen + 1)));
+    file.sample(1000 * id + 1);
+    if (id > kOpen) file.end(1000 * id + 2, id - kOpen);
+    if (id % kOpen == 0) file.round();
+    fwrite(file.records.data(), 1, file.records.size(), stdout);
+    file.records.clear();
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -77,8 +100,10 @@ int main(int argc, char** argv) {
     write_seeds(argv[2]);
   } else if (mode == "rounds" || mode == "no-rounds") {
     write_large(strtoull(argv[2], nullptr, 10), mode == "rounds");
+  } else if (mode == "in-flight") {
+    write_in_flight(strtoull(argv[2], nullptr, 10));
   } else {
-    fputs("usage: marker-testdata seeds FOLDER | rounds MARKERS | no-rounds MARKERS\n", stderr);
+    fputs("usage: marker-testdata seeds FOLDER | {rounds|no-rounds|in-flight} MARKERS\n", stderr);
     return 2;
   }
   return fflush(stdout) || ferror(stdout);

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+// What report finds, between the passes that find it and the printers.
+#pragma once
+
+#include "common/accounts.hpp"
+#include "common/describe.hpp"
+#include "common/durations.hpp"
+#include "common/stacks.hpp"
+#include "marker/analysis.hpp"
+
+namespace marker_tool {
+
+// The time that a span was blocked in one stack.
+struct Wait {
+  struct Woken {
+    Waker waker;
+    std::string thread_name;
+    uint64_t time = 0;
+  };
+
+  Stack stack;
+  uint64_t time = 0;
+  std::vector<Woken> woken;  // the longest first
+};
+
+struct InnerSpans {
+  std::string name;
+  Weight times;
+  bool unfinished = false;
+};
+
+struct SlowSpan {
+  uint64_t begin = 0;
+  Task task;
+  std::string thread_name;
+  Account account;
+  bool strayed = false;  // these two as in Span
+  bool has_gap = false;
+
+  std::vector<Field> values;  // the first of each name
+  Words strings;              // the first few, and the last
+  uint64_t not_shown = 0;     // further values and strings
+
+  // Nothing where the recording cannot tell.
+  std::optional<std::vector<Wait>> waits;
+  std::optional<uint64_t> page_faults;
+  std::optional<Profile> cpu;
+  std::optional<Profile> faults;
+
+  std::vector<InnerSpans> inner;
+};
+
+// The spans of one name.
+struct Row {
+  std::string name;
+  Durations durations;  // of those that ended
+  std::vector<Profile> profiles;
+  uint64_t unmatched = 0;  // includes the unfinished
+  Weight unfinished;
+  uint64_t longest_unfinished = 0;
+  std::vector<Profile> unfinished_profiles;
+  // These include the unfinished.
+  Split split;
+  std::vector<CounterChange> counters;
+  std::vector<SlowSpan> slowest;
+
+  [[nodiscard]] uint64_t total() const { return durations.total() + unfinished.total; }
+};
+
+struct Findings {
+  Pass pass;
+  uint64_t lost = 0;
+  uint64_t without_end = 0;
+  uint64_t without_begin = 0;
+  uint64_t unfinished = 0;
+  uint64_t ends_lost = 0;
+  bool knows_states = false;
+  std::deque<Row> rows;
+  Words notes;  // what the recording cannot tell
+};
+
+// Reads the recording again, and fills in each span of `chosen`, which is by ordinal.
+void examine(Reader& reader, Binaries& binaries, const ReportOptions& options,
+             const std::unordered_map<uint64_t, SlowSpan*>& chosen, Findings& findings);
+
+void print_text(Findings& findings, const ReportOptions& options, EventRoles& roles);
+void print_json(Findings& findings);
+
+}  // namespace marker_tool
