@@ -10,12 +10,6 @@
 
 namespace perfrecord::core {
 
-perf_event_header Record::header() const {
-  perf_event_header header;
-  memcpy(&header, bytes.data(), sizeof header);
-  return header;
-}
-
 Ring::Ring(int fd, size_t pages, bool writable) : size_(pages * page_size()) {
   void* const map = mmap(nullptr, size_ + page_size(), PROT_READ | (writable ? PROT_WRITE : 0),
                          MAP_SHARED, fd, 0);

@@ -5,6 +5,7 @@
 #include <perf_marker_abi.h>
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,7 +16,11 @@ namespace perfrecord::core {
 // One whole record, header included. It borrows its bytes.
 struct Record {
   std::string_view bytes;
-  [[nodiscard]] perf_event_header header() const;
+  [[nodiscard]] perf_event_header header() const {
+    perf_event_header header;
+    memcpy(&header, bytes.data(), sizeof header);
+    return header;
+  }
   [[nodiscard]] std::string_view body() const { return bytes.substr(sizeof(perf_event_header)); }
 };
 

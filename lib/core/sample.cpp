@@ -74,22 +74,11 @@ void take_ids_and_cpu(Cursor& in, uint64_t type, Sample& sample) {
   }
 }
 
-}  // namespace
+// Those up to RAW, which are all that most samples have.
+constexpr uint64_t kEarlyFields = (2 * PERF_SAMPLE_RAW - 1) | PERF_SAMPLE_IDENTIFIER;
 
-std::optional<Sample> parse_sample(const perf_event_attr& attr, Record record) {
+[[gnu::noinline]] Cursor take_late_fields(Cursor in, const perf_event_attr& attr, Sample& sample) {
   const uint64_t type = attr.sample_type;
-  Cursor in(record.body());
-  Sample sample;
-  if (type & PERF_SAMPLE_IDENTIFIER) sample.id = in.u64();
-  if (type & PERF_SAMPLE_IP) sample.ip = in.u64();
-  if (type & PERF_SAMPLE_TID) take_tid(in, sample);
-  if (type & PERF_SAMPLE_TIME) sample.time = in.u64();
-  if (type & PERF_SAMPLE_ADDR) sample.addr = in.u64();
-  take_ids_and_cpu(in, type, sample);
-  if (type & PERF_SAMPLE_PERIOD) sample.period = in.u64();
-  if (type & PERF_SAMPLE_READ) sample.read = take_read_values(in, attr.read_format);
-  if (type & PERF_SAMPLE_CALLCHAIN) sample.callchain = in.words(in.u64());
-  if (type & PERF_SAMPLE_RAW) sample.raw = in.take(in.u32());
   if (type & PERF_SAMPLE_BRANCH_STACK) skip_branch_stack(in, attr.branch_sample_type);
   if (type & PERF_SAMPLE_REGS_USER) sample.regs_user = take_regs(in, attr.sample_regs_user);
   if (type & PERF_SAMPLE_STACK_USER) {
@@ -105,8 +94,33 @@ std::optional<Sample> parse_sample(const perf_event_attr& attr, Record record) {
   in.words(std::popcount(type & (PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE)));
   if (type & PERF_SAMPLE_AUX) in.take(in.u64());
   if (type & PERF_SAMPLE_MARKER) sample.marker_field = in.take(in.rest().size());
+  return in;
+}
+
+}  // namespace
+
+[[gnu::flatten]] bool parse_sample_into(const perf_event_attr& attr, Record record,
+                                        Sample& sample) {
+  const uint64_t type = attr.sample_type;
+  Cursor in(record.body());
+  if (type & PERF_SAMPLE_IDENTIFIER) sample.id = in.u64();
+  if (type & PERF_SAMPLE_IP) sample.ip = in.u64();
+  if (type & PERF_SAMPLE_TID) take_tid(in, sample);
+  if (type & PERF_SAMPLE_TIME) sample.time = in.u64();
+  if (type & PERF_SAMPLE_ADDR) sample.addr = in.u64();
+  take_ids_and_cpu(in, type, sample);
+  if (type & PERF_SAMPLE_PERIOD) sample.period = in.u64();
+  if (type & PERF_SAMPLE_READ) sample.read = take_read_values(in, attr.read_format);
+  if (type & PERF_SAMPLE_CALLCHAIN) sample.callchain = in.words(in.u64());
+  if (type & PERF_SAMPLE_RAW) sample.raw = in.take(in.u32());
+  if (type & ~kEarlyFields) in = take_late_fields(in, attr, sample);
   sample.unparsed = in.rest().size();
-  return in.ok() ? std::optional(sample) : std::nullopt;
+  return in.ok();
+}
+
+std::optional<Sample> parse_sample(const perf_event_attr& attr, Record record) {
+  Sample sample;
+  return parse_sample_into(attr, record, sample) ? std::optional(sample) : std::nullopt;
 }
 
 std::optional<Sample> parse_trailer(const perf_event_attr& attr, Record record) {

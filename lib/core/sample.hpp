@@ -54,6 +54,9 @@ struct Sample {
 // Nothing if the record is shorter than `attr` says.
 std::optional<Sample> parse_sample(const perf_event_attr& attr, Record record);
 
+// The same without a copy. It sets only the fields that the record has.
+bool parse_sample_into(const perf_event_attr& attr, Record record, Sample& sample);
+
 // The sample_id_all trailer of any other kernel record.
 std::optional<Sample> parse_trailer(const perf_event_attr& attr, Record record);
 

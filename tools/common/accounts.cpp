@@ -35,7 +35,7 @@ Pass Accountant::read() {
   return pass;
 }
 
-void Accountant::begun(const Span& span) {
+[[gnu::flatten]] void Accountant::begun(const Span& span) {
   Open& open = open_[span];
   open.wanted = opens(span);
   open.account.split = {};
@@ -59,17 +59,21 @@ void Accountant::stop_following(const Span& span, Open& open, uint64_t time) {
   unfollow(span);
 }
 
-void Accountant::entered(const Span& span, const core::Sample& marker) {
+[[gnu::flatten]] void Accountant::entered(const Span& span, const core::Sample& marker) {
   Open& open = open_[span];
   if (!open.wanted) return;
   if (!open.stays.empty()) stop_following(span, open, marker.time);
   Scheduler::Thread& thread = scheduler_.thread(span.inside.back());
-  open.stays.push_back({&thread, profiler_.open(thread.task), counters_.read(&marker, thread)});
+  Stay& stay = open.stays.emplace_back();
+  stay.thread = &thread;
+  stay.samples = profiler_.open(thread.task);
+  if (marker.read.size()) stay.counters = counters_.read(&marker, thread);
   start_following(span, open, marker.time);
   thread_entered(span);
 }
 
-void Accountant::left(const Span& span, size_t index, uint64_t time, const core::Sample* marker) {
+[[gnu::flatten]] void Accountant::left(const Span& span, size_t index, uint64_t time,
+                                       const core::Sample* marker) {
   Open& open = open_[span];
   if (!open.wanted) return;
   const bool followed = index + 1 == open.stays.size();
@@ -108,7 +112,7 @@ void Accountant::close(const Span& span, Account::Fate fate, uint64_t time) {
   settled(span, account);
 }
 
-void Accountant::ended(const Span& span, const core::Sample& end) {
+[[gnu::flatten]] void Accountant::ended(const Span& span, const core::Sample& end) {
   close(span, Account::kEnded, end.time);
 }
 

@@ -13,6 +13,7 @@
 #include <iterator>
 
 #include "common/elf.hpp"
+#include "data/build_id.hpp"
 
 namespace tools {
 namespace {
@@ -81,7 +82,7 @@ std::string Binaries::recorded_build_id(const Binary& binary) {
 bool Binaries::on_recorded_kernel() {
   if (const std::string wanted = recorded_build_id(kernel_); !wanted.empty()) {
     std::ifstream notes("/sys/kernel/notes");
-    return wanted == build_id_in(std::string(std::istreambuf_iterator<char>(notes), {}));
+    return wanted == data::build_id_in(std::string(std::istreambuf_iterator<char>(notes), {}));
   }
   utsname running{};
   uname(&running);

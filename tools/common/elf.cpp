@@ -4,9 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-
-#include "common/reader.hpp"
+#include "data/build_id.hpp"
 
 namespace tools {
 
@@ -39,22 +37,9 @@ std::string ElfFile::build_id() const {
     const Elf_Data* const notes = elf_getdata_rawchunk(
         elf_.get(), static_cast<int64_t>(segment.p_offset), segment.p_filesz, ELF_T_BYTE);
     if (!notes) continue;
-    const auto id = build_id_in({static_cast<const char*>(notes->d_buf), notes->d_size});
+    const auto id = data::build_id_in({static_cast<const char*>(notes->d_buf), notes->d_size},
+                                      segment.p_align == 8 ? 8 : 4);
     if (!id.empty()) return std::string(id);
-  }
-  return {};
-}
-
-std::string_view build_id_in(std::string_view notes) {
-  const auto padded = [](uint64_t size) { return (size + 3) & ~3ULL; };
-  while (notes.size() >= sizeof(Elf64_Nhdr)) {
-    const auto note = load<Elf64_Nhdr>(notes);
-    const uint64_t body = sizeof note + padded(note.n_namesz);
-    if (body > notes.size()) break;
-    if (note.n_type == NT_GNU_BUILD_ID && load_text(notes, sizeof note) == "GNU") {
-      return notes.substr(body, note.n_descsz);
-    }
-    notes.remove_prefix(std::min<uint64_t>(body + padded(note.n_descsz), notes.size()));
   }
   return {};
 }

@@ -30,7 +30,4 @@ class ElfFile {
   GElf_Ehdr header_{};
 };
 
-// The build id among a run of ELF notes, or nothing.
-std::string_view build_id_in(std::string_view notes);
-
 }  // namespace tools

@@ -13,8 +13,8 @@ uint32_t RangeSums::new_lane(uint32_t owner) {
 }
 
 RangeSums::Range RangeSums::open(uint32_t owner) {
-  const auto found = lane_of_.find(owner);
-  const uint32_t number = found != lane_of_.end() ? found->second : new_lane(owner);
+  const uint32_t* const found = lane_of_.find(owner);
+  const uint32_t number = found ? *found : new_lane(owner);
   Lane& lane = lanes_[number];
   ++lane.open;
   ++epoch_;
@@ -34,20 +34,20 @@ void RangeSums::fork(uint32_t parent, uint32_t child) {
   if (parent == child) return;
   lane_of_.erase(child);
   if (!wants(parent)) return;
+  const uint32_t born = new_lane(child);
   Lane& lane = lanes_[lane_of_[parent]];
   lane.last_birth = lane.items.size();
-  lane.items.push_back({epoch_, 0, new_lane(child), 0});
+  lane.items.push_back({epoch_, 0, born, 0});
   lanes_.back().has_parent = true;
 }
 
-bool RangeSums::wants(uint32_t owner) const {
-  const auto found = lane_of_.find(owner);
-  return found != lane_of_.end() &&
-         (lanes_[found->second].open || lanes_[found->second].has_parent);
+bool RangeSums::wants(uint32_t owner) {
+  const uint32_t* const found = lane_of_.find(owner);
+  return found && (lanes_[*found].open || lanes_[*found].has_parent);
 }
 
 void RangeSums::add(uint32_t owner, uint32_t key, uint64_t weight) {
-  const uint32_t lane = lane_of_.at(owner);
+  const uint32_t lane = lane_of_[owner];
   std::vector<Item>& items = lanes_[lane].items;
   uint32_t& recent = recent_[(lane * 7919 + key) % recent_.size()];
   if (recent < items.size()) {

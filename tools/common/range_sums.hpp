@@ -7,10 +7,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <map>
-#include <unordered_map>
 #include <vector>
+
+#include "common/id_map.hpp"
 
 namespace tools {
 
@@ -34,7 +34,7 @@ class RangeSums {
   // What the child adds is also in those ranges of the parent that are open now, until they close.
   void fork(uint32_t parent, uint32_t child);
   // False if no range can hold what `owner` adds now.
-  [[nodiscard]] bool wants(uint32_t owner) const;
+  [[nodiscard]] bool wants(uint32_t owner);
   // Keys are small numbers. Call it only if wants().
   void add(uint32_t owner, uint32_t key, uint64_t weight);
 
@@ -70,8 +70,8 @@ class RangeSums {
   void add_piece(size_t from, size_t to, uint64_t until);
   void add_items(size_t from, size_t to, uint64_t until);
 
-  std::deque<Lane> lanes_;
-  std::unordered_map<uint32_t, uint32_t> lane_of_;
+  std::vector<Lane> lanes_;
+  IdMap<uint32_t> lane_of_;
   uint64_t epoch_ = 0;
   uint32_t keys_ = 0;
   std::vector<uint32_t> recent_ = std::vector<uint32_t>(1 << 16);  // an item, by its hash

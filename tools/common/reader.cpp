@@ -132,7 +132,6 @@ void Reader::add_event(std::string_view attr, std::string_view ids) {
         id_position(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
     id_in_trailer_ = id_position(type, PERF_SAMPLE_CPU | PERF_SAMPLE_STREAM_ID);
   }
-  last_found_ = {};
   events_.push_back(std::move(event));
 }
 
@@ -159,7 +158,7 @@ void Reader::apply_section(unsigned id) {
 }
 
 void Reader::name_event(uint64_t id, std::string_view name) {
-  if (const auto found = by_id_.find(id); found != by_id_.end()) found->second->name = name;
+  if (RecordedEvent** const event = by_id_.find(id)) (*event)->name = name;
 }
 
 std::vector<unsigned> Reader::sections() const {
@@ -200,8 +199,12 @@ std::optional<Record> Reader::stop(const std::string& why) {
   return std::nullopt;
 }
 
+uint64_t Reader::data_left() const {
+  return data_end_ ? *data_end_ - std::min(*data_end_, position()) : UINT64_MAX;
+}
+
 std::optional<Record> Reader::next_stored() {
-  const uint64_t left = data_end_ ? *data_end_ - std::min(*data_end_, position()) : UINT64_MAX;
+  const uint64_t left = data_left();
   const std::string_view start = in_->peek(sizeof(perf_event_header));
   if (!left || (start.empty() && !data_end_)) {
     if (inflater_ && inflater_->inside_record()) return stop("is cut off");
@@ -278,7 +281,8 @@ bool Reader::consume(Record record) {
   }
 }
 
-std::optional<Record> Reader::next() {
+std::optional<Record> Reader::next_of_any_kind() {
+  in_->advance(std::exchange(lent_, 0) - std::exchange(ahead_, {}).size());
   while (!ended_) {
     std::optional<Record> record;
     try {
@@ -291,17 +295,17 @@ std::optional<Record> Reader::next() {
       return stop("is compressed twice");
     }
     if (!record) record = next_stored();
-    if (record && !consume(*record)) return record;
+    if (!record || consume(*record)) continue;
+    if (!inflater_) ahead_ = in_->buffered().substr(0, data_left());
+    lent_ = ahead_.size();
+    return record;
   }
   return std::nullopt;
 }
 
 const RecordedEvent* Reader::event_of(uint64_t id) const {
-  if (last_found_.first != id || !last_found_.second) {
-    const auto found = by_id_.find(id);
-    last_found_ = {id, found == by_id_.end() ? nullptr : found->second};
-  }
-  return last_found_.second;
+  RecordedEvent** const event = by_id_.find(id);
+  return event ? *event : nullptr;
 }
 
 const RecordedEvent* Reader::event_of(Record record) const {
@@ -320,7 +324,7 @@ const RecordedEvent* Reader::event_of(Record record) const {
   return sample ? nullptr : first;
 }
 
-uint64_t Reader::time_of(Record record) const {
+[[gnu::flatten]] uint64_t Reader::time_of(Record record) const {
   const uint32_t type = record.header().type;
   const RecordedEvent* const event = type < format::kRecordAttr ? event_of(record) : nullptr;
   if (!event) return 0;
@@ -349,7 +353,7 @@ void Reader::find_marker(Entry& entry) const {
   }
 }
 
-bool Reader::decode(Record record, Entry& entry) {
+[[gnu::flatten]] bool Reader::decode(Record record, Entry& entry) {
   entry.record = record;
   entry.type = record.header().type;
   entry.event = entry.type < format::kRecordAttr ? event_of(record) : nullptr;
@@ -359,14 +363,15 @@ bool Reader::decode(Record record, Entry& entry) {
     const auto trailer =
         entry.event ? core::parse_trailer(entry.event->attr, record) : std::nullopt;
     entry.sample = trailer.value_or(core::Sample{});
+    entry.sampled_by = nullptr;
     return true;
   }
-  const auto sample = entry.event ? core::parse_sample(entry.event->attr, record) : std::nullopt;
-  if (!sample) {
+  // The next sample of an event sets the same fields again.
+  if (std::exchange(entry.sampled_by, entry.event) != entry.event) entry.sample = {};
+  if (!entry.event || !core::parse_sample_into(entry.event->attr, record, entry.sample)) {
     ++malformed_;
     return false;
   }
-  entry.sample = *sample;
   find_marker(entry);
   return true;
 }

@@ -7,10 +7,10 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "common/base.hpp"
+#include "common/id_map.hpp"
 #include "core/sample.hpp"
 #include "data/format.hpp"
 
@@ -78,7 +78,8 @@ struct Entry {
   const RecordedEvent* event = nullptr;  // never null for a sample
   core::Sample sample;                   // for other records, their trailer
   std::optional<core::Marker> marker;
-  bool from_listener = false;  // true even where the payload was not recorded
+  const RecordedEvent* sampled_by = nullptr;  // the event whose fields `sample` has
+  bool from_listener = false;                 // true even where the payload was not recorded
 };
 
 // Throws an Error that says what the file is instead, unless `start` begins a perf.data file.
@@ -97,7 +98,14 @@ class Reader {
 
   // The next record as stored, or nothing at the end. Those that describe the file or wrap other
   // records are consumed here. Damage ends the stream early, with a warning.
-  std::optional<core::Record> next();
+  std::optional<core::Record> next() {
+    const auto header = load<perf_event_header>(ahead_);
+    if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
+        header.size > ahead_.size()) {
+      return next_of_any_kind();
+    }
+    return core::Record{take(ahead_, header.size)};
+  }
 
   // False, and a warning at the end, for a sample that is malformed or has no event.
   bool decode(core::Record record, Entry& entry);
@@ -133,6 +141,8 @@ class Reader {
   void add_event(std::string_view attr, std::string_view ids);
   void apply_section(unsigned id);
   void name_event(uint64_t id, std::string_view name);
+  std::optional<core::Record> next_of_any_kind();
+  [[nodiscard]] uint64_t data_left() const;
   std::optional<core::Record> next_stored();
   std::optional<core::Record> stop(const std::string& why);
   bool consume(core::Record record);
@@ -144,11 +154,12 @@ class Reader {
   std::unique_ptr<Inflater> inflater_;
   std::optional<uint64_t> data_end_;
   bool ended_ = false;
+  // The rest of in_'s buffer, from which next() takes samples without telling it.
+  std::string_view ahead_;
+  size_t lent_ = 0;
 
   std::vector<std::unique_ptr<RecordedEvent>> events_;
-  std::unordered_map<uint64_t, RecordedEvent*> by_id_;
-  // A ring's records come together, so most have the id of the one before.
-  mutable std::pair<uint64_t, const RecordedEvent*> last_found_{};
+  mutable IdMap<RecordedEvent*> by_id_;
   std::optional<size_t> id_in_sample_;   // in words from the start
   std::optional<size_t> id_in_trailer_;  // in words from the end
   std::map<unsigned, format::Section> stored_sections_;

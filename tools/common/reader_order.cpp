@@ -5,7 +5,6 @@
 #include <queue>
 
 #include "common/reader_stream.hpp"
-#include "data/bytes.hpp"
 
 namespace tools {
 namespace {
@@ -32,7 +31,7 @@ class Run {
     return 8 + load<perf_event_header>(buffer_, position_ + 8).size;
   }
 
-  void fetch() {
+  [[gnu::noinline]] void fetch() {
     while (unread_.size &&
            buffer_.size() - position_ < std::max(length(), 8 + sizeof(perf_event_header))) {
       const std::string block =
@@ -54,36 +53,36 @@ class Run {
 class Batch {
  public:
   struct Stretch {
-    uint64_t time;  // of its first record
-    size_t order;
-    std::string_view rest;
-    bool operator>(const Stretch& other) const {
-      return time != other.time ? time > other.time : order > other.order;
-    }
+    const char* next;
+    const char* end;
+    [[nodiscard]] uint64_t time() const { return load<uint64_t>({next, 8}); }
   };
 
   void add(uint64_t time, core::Record record) {
-    if (starts_.empty() || time < last_time_) starts_.push_back(bytes_.size());
+    if (starts_.empty() || time < last_time_) starts_.push_back(used_);
     last_time_ = time;
-    bytes_.append(data::bytes_of(time)).append(record.bytes);
+    const size_t at = std::exchange(used_, used_ + sizeof time + record.bytes.size());
+    if (used_ > bytes_.size()) bytes_.resize(used_ + kSpillBlock);
+    memcpy(&bytes_[at], &time, sizeof time);
+    memcpy(&bytes_[at + sizeof time], record.bytes.data(), record.bytes.size());
   }
-  [[nodiscard]] size_t size() const { return bytes_.size() + starts_.size() * sizeof(Stretch); }
+  [[nodiscard]] size_t size() const { return used_ + starts_.size() * sizeof(Stretch); }
   void clear() {
-    bytes_.clear();
+    used_ = 0;
     starts_.clear();
   }
 
   // They borrow from the batch until it changes.
-  void list_stretches(std::vector<Stretch>& stretches, size_t& order) const {
+  void list_stretches(std::vector<Stretch>& stretches) const {
     for (size_t i = 0; i < starts_.size(); ++i) {
-      const size_t end = i + 1 < starts_.size() ? starts_[i + 1] : bytes_.size();
-      const auto rest = std::string_view(bytes_).substr(starts_[i], end - starts_[i]);
-      stretches.push_back({load<uint64_t>(rest), order++, rest});
+      const size_t end = i + 1 < starts_.size() ? starts_[i + 1] : used_;
+      stretches.push_back({&bytes_[starts_[i]], bytes_.data() + end});
     }
   }
 
  private:
   std::string bytes_;
+  size_t used_ = 0;
   std::vector<size_t> starts_;
   uint64_t last_time_ = 0;
 };
@@ -103,9 +102,9 @@ class Sorter {
   void release(uint64_t until, Visit&& visit) {
     close_batch();
     for (;;) {
-      const bool in_memory = !held_.empty() && held_.front().time <= until;
+      const bool in_memory = !held_.empty() && held_.front().first <= until;
       // On a tie the spilled record goes first, since it was read first.
-      if (!heads_.empty() && heads_.top().first <= (in_memory ? held_.front().time : until)) {
+      if (!heads_.empty() && heads_.top().first <= (in_memory ? held_.front().first : until)) {
         const size_t index = heads_.top().second;
         heads_.pop();
         Run& run = runs_[index];
@@ -130,40 +129,54 @@ class Sorter {
   }
 
  private:
-  using Head = std::pair<uint64_t, size_t>;  // a run's next time, and its index
+  using Head = std::pair<uint64_t, size_t>;  // the next time of a run or a stretch, and its index
 
   void close_batch() {
-    batches_[filling_].list_stretches(held_, stretches_);
+    std::erase_if(stretches_,
+                  [](const Batch::Stretch& stretch) { return stretch.next == stretch.end; });
+    batches_[filling_].list_stretches(stretches_);
+    held_.clear();
+    for (const Batch::Stretch& stretch : stretches_)
+      held_.emplace_back(stretch.time(), held_.size());
     std::ranges::make_heap(held_, std::greater());
   }
 
   // With its time.
   std::string_view take_oldest() {
-    Batch::Stretch next = held_.front();
-    const std::string_view taken = take(next.rest, 8 + load<perf_event_header>(next.rest, 8).size);
-    next.time = load<uint64_t>(next.rest);
-    if (next.rest.empty()) {
-      next = held_.back();
+    size_t index = held_.front().second;
+    Batch::Stretch& stretch = stretches_[index];
+    const std::string_view taken(stretch.next,
+                                 8 + load<perf_event_header>({stretch.next + 8, 8}).size);
+    stretch.next += taken.size();
+    if (stretch.next == stretch.end) {
+      index = held_.back().second;
       held_.pop_back();
+      if (held_.empty()) return taken;
     }
-    // One step down the heap costs half of what pop_heap() and push_heap() do.
+    // One pass down the heap is half the work of pop_heap() and push_heap(). Which ring comes next
+    // cannot be predicted, so the comparison has no branch.
+    const auto before = [](const Head& a, const Head& b) {
+      return (static_cast<__uint128_t>(a.first) << 64 | a.second) <
+             (static_cast<__uint128_t>(b.first) << 64 | b.second);
+    };
+    const Head moved{stretches_[index].time(), index};
     size_t at = 0;
     for (size_t child = 1; child < held_.size(); at = child, child = 2 * at + 1) {
-      child += child + 1 < held_.size() && held_[child] > held_[child + 1];
-      if (held_[child] > next) break;
-      held_[at] = held_[child];
+      if (child + 1 < held_.size()) child += before(held_[child + 1], held_[child]);
+      if (before(moved, held_[child])) break;
+      held_[at] = {held_[child].first, held_[child].second};
     }
-    if (!held_.empty()) held_[at] = next;
+    held_[at] = moved;
     return taken;
   }
 
-  void spill() {
+  [[gnu::noinline]] void spill() {
     if (!file_) {
       file_ = temporary_file();
       file_size_ = 0;
     }
     close_batch();
-    heads_.emplace(held_.front().time, runs_.size());
+    heads_.emplace(held_.front().first, runs_.size());
     const uint64_t start = file_size_;
     for (std::string block; !held_.empty();) {
       block += take_oldest();
@@ -173,14 +186,15 @@ class Sorter {
       block.clear();
     }
     runs_.emplace_back(file_.get(), format::Section{start, file_size_ - start});
+    stretches_.clear();
     for (Batch& batch : batches_) batch.clear();
   }
 
   size_t memory_;
   Batch batches_[2];
   unsigned filling_ = 0;
-  std::vector<Batch::Stretch> held_;  // a heap, of what is left of the closed batches
-  size_t stretches_ = 0;
+  std::vector<Batch::Stretch> stretches_;  // what is left of the closed batches, oldest first
+  std::vector<Head> held_;                 // a heap of those
   core::Fd file_;
   uint64_t file_size_ = 0;
   std::vector<Run> runs_;
@@ -189,8 +203,9 @@ class Sorter {
 
 }  // namespace
 
-uint64_t read_in_order(Reader& reader, const std::function<void(const Entry&)>& visit,
-                       const OrderOptions& options) {
+[[gnu::flatten]] uint64_t read_in_order(Reader& reader,
+                                        const std::function<void(const Entry&)>& visit,
+                                        const OrderOptions& options) {
   Sorter sorter(options.memory);
   Entry entry;
   uint64_t steps = 0, late = 0, visited_time = 0;

@@ -33,6 +33,10 @@ class ByteStream {
 
   // The next `count` bytes, or all that are left. They are valid until the next peek() or take().
   std::string_view peek(size_t count);
+  // What peek() can give without reading.
+  [[nodiscard]] std::string_view buffered() const {
+    return {buffer_.data() + begin_, end_ - begin_};
+  }
   void advance(size_t peeked) { begin_ += peeked; }
   // Passes over `count` bytes, and appends them to `copy` if given. False if the input ends first.
   bool take(uint64_t count, std::string* copy = nullptr);

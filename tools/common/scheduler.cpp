@@ -29,17 +29,11 @@ void Scheduler::choose_source() {
   has_wakes_ = roles_.first(Role::kWake);
 }
 
-Scheduler::Thread& Scheduler::thread(Task task) {
-  Thread& thread = threads_[task.tid];
-  thread.task = task;
-  return thread;
-}
-
 void Scheduler::change(Thread& thread, State was, State next, uint64_t time, const Waker& waker) {
   if (time > thread.since) {
     if (was != kExited) {
       thread.times[was] += time - thread.since;
-      if (visit_) visit_(thread, was, time, waker);
+      if (visit_ && was != kUnknown) visit_(thread, was, time, waker);
     }
     thread.since = time;
   }
@@ -50,7 +44,7 @@ void Scheduler::change(Thread& thread, State was, State next, uint64_t time, con
   thread.state = next;
 }
 
-void Scheduler::settle(Thread& thread, uint64_t time) {
+[[gnu::flatten]] void Scheduler::settle(Thread& thread, uint64_t time) {
   const bool may_be_back = guessed() && !has_clock_ && is_off_cpu(thread.state);
   change(thread, may_be_back ? kUnknown : thread.state, thread.state, time);
 }
@@ -87,8 +81,7 @@ void Scheduler::switch_in(Thread& thread, const Entry& entry) {
 Scheduler::Thread* Scheduler::find_by_kernel_id(int64_t id) {
   const auto known = by_kernel_id_.find(id);
   if (!id || (in_namespace_ && known == by_kernel_id_.end())) return nullptr;
-  const auto found = threads_.find(in_namespace_ ? known->second : id);
-  return found == threads_.end() ? nullptr : &found->second;
+  return threads_.find(in_namespace_ ? known->second : id);
 }
 
 void Scheduler::observe_tracepoint(const Entry& entry, Role role) {

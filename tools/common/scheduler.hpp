@@ -38,8 +38,7 @@ class Scheduler {
     }
   };
 
-  // Called when a thread's state has lasted from thread.since to `end`. It counts as `state`, which
-  // is kUnknown if the record that ended it is missing.
+  // Called when a thread is known to have been in `state` from thread.since to `end`.
   using Visit =
       std::function<void(const Thread& thread, State state, uint64_t end, const Waker& waker)>;
 
@@ -48,7 +47,11 @@ class Scheduler {
 
   // Records must come in time order.
   void observe(const Entry& entry);
-  Thread& thread(Task task);
+  Thread& thread(Task task) {
+    Thread& found = threads_[task.tid];
+    found.task = task;
+    return found;
+  }
   // Brings a thread's times up to `time`.
   void settle(Thread& thread, uint64_t time);
   void settle_all(uint64_t time);
@@ -81,7 +84,7 @@ class Scheduler {
   uint64_t returns_ = 0;  // to a CPU
   uint64_t unseen_returns_ = 0;
   uint64_t unseen_wakes_ = 0;
-  std::unordered_map<uint32_t, Thread> threads_;
+  IdMap<Thread> threads_;
   struct Fields {
     TraceField self, flags, other, state;
   };

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <unordered_map>
 
-#include "common/base.hpp"
+#include "common/reader.hpp"
 
 namespace tools {
 
@@ -17,14 +18,15 @@ class SpanNames {
   static constexpr char kOthers[] = "[other names]";
 
   uint32_t number_of(std::string_view name) {
-    if (const auto found = numbers_.find(name); found != numbers_.end()) return found->second;
-    if ((names_.size() >= kMaxNames || bytes_ >= kMaxBytes) && name != kOthers) {
-      overflowed_ = true;
-      return number_of(kOthers);
+    // Most names were seen a moment ago, and differ in their ends.
+    const uint64_t ends = load<uint64_t>(name) ^
+                          load<uint64_t>(name, name.size() - std::min<size_t>(name.size(), 8)) * 31;
+    auto& [known, number] = recent_[ends * 0x9e3779b97f4a7c15 >> 54];
+    if (!known.data() || known != name) {
+      number = look_up(name);
+      known = names_[number];
     }
-    bytes_ += name.size();
-    names_.emplace_back(name);
-    return numbers_[names_.back()] = names_.size() - 1;
+    return number;
   }
 
   const std::string& operator[](uint32_t number) const { return names_[number]; }
@@ -36,6 +38,18 @@ class SpanNames {
   }
 
  private:
+  uint32_t look_up(std::string_view name) {
+    if (const auto found = numbers_.find(name); found != numbers_.end()) return found->second;
+    if ((names_.size() >= kMaxNames || bytes_ >= kMaxBytes) && name != kOthers) {
+      overflowed_ = true;
+      return look_up(kOthers);
+    }
+    bytes_ += name.size();
+    names_.emplace_back(name);
+    return numbers_[names_.back()] = names_.size() - 1;
+  }
+
+  std::array<std::pair<std::string_view, uint32_t>, 1024> recent_{};
   std::deque<std::string> names_;
   std::unordered_map<std::string_view, uint32_t> numbers_;
   size_t bytes_ = 0;

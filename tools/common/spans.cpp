@@ -19,6 +19,13 @@ bool follows_a_gap(const Entry& entry) {
 
 }  // namespace
 
+SpanMatcher::Open*& SpanMatcher::link_to(uint32_t pid, uint64_t id) {
+  // The library counts ids up, and neighbours share a cache line.
+  Open** link = &index_[(id + ((id >> 16 ^ pid) * 0x9e3779b97f4a7c15 >> 48)) & 0xffff];
+  while (*link && ((*link)->id != id || (*link)->task.pid != pid)) link = &(*link)->next_in_index;
+  return *link;
+}
+
 bool SpanMatcher::observe(const Entry& entry) {
   if (entry.marker) return observe(entry.sample, *entry.marker);
   if (entry.sample.time != UINT64_MAX) now_ = std::max(now_, entry.sample.time);
@@ -36,7 +43,7 @@ bool SpanMatcher::observe(const Entry& entry) {
   return false;
 }
 
-bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker) {
+[[gnu::flatten]] bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker) {
   now_ = std::max(now_, sample.time);
   if (between_) {
     return marker.type == PERF_MARKER_TYPE_STRING && observe_line(sample, text_of(marker));
@@ -46,8 +53,8 @@ bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker
   if (const auto* first = std::get_if<marker::SpanBegin>(&*decoded)) {
     begin(sample, first->id, first->name);
   } else if (const auto* last = std::get_if<marker::SpanEnd>(&*decoded)) {
-    if (const auto found = index_.find({sample.pid, last->id}); found != index_.end()) {
-      end(found->second, sample);
+    if (const Open* const span = link_to(sample.pid, last->id)) {
+      end(span->self, sample);
     } else {
       ++without_begin_;
       observer_.stray_end(sample);
@@ -63,24 +70,24 @@ bool SpanMatcher::observe(const core::Sample& sample, const core::Marker& marker
 }
 
 // Such a span's id is its thread's. A line ends its own thread's span, or else the oldest.
-bool SpanMatcher::observe_line(const core::Sample& sample, std::string_view line) {
-  const Key own{sample.pid, sample.tid};
+[[gnu::noinline]] bool SpanMatcher::observe_line(const core::Sample& sample,
+                                                 std::string_view line) {
+  const auto own = [&] { return link_to(sample.pid, sample.tid); };
   const bool ends = !open_.empty() && line.find(between_->to) != std::string_view::npos;
   const bool begins = line.find(between_->from) != std::string_view::npos;
-  if (ends && index_.contains(own)) {
-    end(index_[own], sample);
+  if (ends && own()) {
+    end(own()->self, sample);
   } else if (ends && !begins) {
     end(open_.begin(), sample);
   }
-  if (begins && !index_.contains(own)) {
+  if (begins && !own()) {
     begin(sample, sample.tid, between_->from + " .. " + between_->to);
   }
   return ends || begins;
 }
 
 void SpanMatcher::begin(const core::Sample& sample, uint64_t id, std::string_view name) {
-  const Key key{sample.pid, id};
-  if (const auto same = index_.find(key); same != index_.end()) give_up(same->second);
+  if (const Open* const same = link_to(sample.pid, id)) give_up(same->self);
   while (open_.size() >= kMaxOpen || name_bytes_ > kMaxNameBytes) {
     overflowed_ = true;
     open_.front().process ? give_up(open_.begin()) : close_unended(open_.begin());
@@ -88,20 +95,15 @@ void SpanMatcher::begin(const core::Sample& sample, uint64_t id, std::string_vie
   if (spare_.empty()) spare_.emplace_back().slot = open_.size();
   const auto span = spare_.begin();
   open_.splice(open_.end(), spare_, span);
-  if (spare_nodes_.empty()) {
-    index_.emplace(key, span);
-  } else {
-    spare_nodes_.back().key() = key;
-    spare_nodes_.back().mapped() = span;
-    index_.insert(std::move(spare_nodes_.back()));
-    spare_nodes_.pop_back();
-  }
-
+  link_to(sample.pid, id) = &*span;
+  span->next_in_index = nullptr;
+  span->self = span;
   span->ordinal = begun_++;
   span->id = id;
   span->task = task_of(sample);
   span->begin = sample.time;
-  span->name = name;
+  span->name.resize(name.size());
+  name.copy(span->name.data(), name.size());
   span->handed_over = span->strayed = span->given_up = span->was_entered = false;
   span->gaps_before = gaps_;
   span->process = &processes_[sample.pid];
@@ -114,9 +116,9 @@ void SpanMatcher::begin(const core::Sample& sample, uint64_t id, std::string_vie
 }
 
 void SpanMatcher::move(const core::Sample& sample, uint64_t id, bool enters) {
-  const auto found = index_.find({sample.pid, id});
-  if (found == index_.end()) return;
-  Open& span = *found->second;
+  Open* const found = link_to(sample.pid, id);
+  if (!found) return;
+  Open& span = *found;
   const auto thread = std::ranges::find(span.inside, sample.tid, &Task::tid);
   if (enters == (thread != span.inside.end())) return;
   span.handed_over = true;
@@ -141,7 +143,7 @@ void SpanMatcher::detach(Open& span, const core::Sample* end) {
     const bool sent_it = end && end->tid == span.inside.back().tid;
     leave(span, span.inside.size() - 1, span.last_seen, sent_it ? end : nullptr);
   }
-  spare_nodes_.push_back(index_.extract({span.task.pid, span.id}));
+  link_to(span.task.pid, span.id) = span.next_in_index;
   std::vector<Handle>& siblings = std::exchange(span.process, nullptr)->spans;
   siblings.back()->place = span.place;
   siblings[span.place] = siblings.back();
@@ -158,7 +160,7 @@ void SpanMatcher::end(Handle span, const core::Sample& sample) {
   recycle(span);
 }
 
-void SpanMatcher::give_up(Handle span) {
+[[gnu::noinline]] void SpanMatcher::give_up(Handle span) {
   span->given_up = true;
   detach(*span, nullptr);
   ++without_end_;
@@ -166,7 +168,7 @@ void SpanMatcher::give_up(Handle span) {
   recycle(span);
 }
 
-void SpanMatcher::close_unended(Handle span) {
+[[gnu::noinline]] void SpanMatcher::close_unended(Handle span) {
   if (span->process) detach(*span, nullptr);
   ++without_end_;
   span->has_gap = span->gaps_before != gaps_;
@@ -184,17 +186,17 @@ void SpanMatcher::recycle(Handle span) {
 
 // The spans of a dead process close only in finish(), since a ring reports its losses late.
 void SpanMatcher::exit(Task task) {
-  const auto found = processes_.find(task.pid);
+  Process* const found = processes_.find(task.pid);
   // Any process can send the line that ends a stretch.
-  if (found == processes_.end() || between_) return;
-  Process& process = found->second;
+  if (!found || between_) return;
+  Process& process = *found;
   process.threads.erase(task.tid);
   process.leader_exited |= task.tid == task.pid;
   if (!process.leader_exited || !process.threads.empty()) return;
   std::vector<Handle> spans = process.spans;
   std::ranges::sort(spans, std::greater(), [](Handle span) { return span->ordinal; });
   for (const Handle span : spans) detach(*span, nullptr);
-  processes_.erase(found);
+  processes_.erase(task.pid);
 }
 
 void SpanMatcher::finish(const Reader& reader) {

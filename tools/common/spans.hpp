@@ -4,7 +4,6 @@
 
 #include <list>
 #include <optional>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "common/tasks.hpp"
@@ -111,6 +110,8 @@ class SpanMatcher {
     uint64_t gaps_before = 0;
     uint64_t last_seen = 0;  // when its process exited
     bool was_entered = false;
+    Open* next_in_index = nullptr;
+    std::list<Open>::iterator self;
   };
   using Handle = std::list<Open>::iterator;
   struct Process {
@@ -118,14 +119,9 @@ class SpanMatcher {
     std::unordered_set<uint32_t> threads;
     bool leader_exited = false;
   };
-  using Key = std::pair<uint32_t, uint64_t>;  // pid and id
-  struct KeyHash {
-    size_t operator()(const Key& key) const noexcept {
-      return key.second ^ key.first * 0x9e3779b97f4a7c15;
-    }
-  };
-  using Index = std::unordered_map<Key, Handle, KeyHash>;
 
+  // The link to a span in its chain of index_, or the null one that ends the chain.
+  Open*& link_to(uint32_t pid, uint64_t id);
   bool observe_line(const core::Sample& sample, std::string_view line);
   void begin(const core::Sample& sample, uint64_t id, std::string_view name);
   void move(const core::Sample& sample, uint64_t id, bool enters);
@@ -140,12 +136,11 @@ class SpanMatcher {
 
   Observer& observer_;
   std::optional<Between> between_;
-  std::list<Open> open_;  // oldest first
-  Index index_;
+  std::list<Open> open_;                                    // oldest first
+  std::vector<Open*> index_ = std::vector<Open*>(1 << 16);  // a hash table, by pid and id
   // Most spans are short, so they reuse the memory of those before them.
   std::list<Open> spare_;
-  std::vector<Index::node_type> spare_nodes_;
-  std::unordered_map<uint32_t, Process> processes_;
+  IdMap<Process> processes_;
   size_t name_bytes_ = 0;
   uint64_t now_ = 0;
   uint64_t gaps_ = 0;

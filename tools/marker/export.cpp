@@ -201,7 +201,6 @@ class Timeline {
   }
 
   void add_state(const Scheduler::Thread& thread, State state, uint64_t end, const Waker& waker) {
-    if (state == kUnknown) return;
     use_thread(thread.task).has_states = true;
     const Task track{thread.task.pid, thread.task.tid + kStateTrack};
     Json& json = out_.slice("state", kStateNames[state], track, thread.since, end);

@@ -143,6 +143,17 @@ class Builder {
     records += record(type, body + pack(who, time, id), misc);
   }
 
+  [[nodiscard]] std::map<uint64_t, std::string> all_sections() const {
+    auto all = sections;
+    all[16] = pack(2U, 1U) + text("software") + pack(kMarkerPmu) + text("marker");
+    all[12] = pack(static_cast<uint32_t>(events.size()), storage_.attr_size);
+    for (const Event& event : events) {
+      all[12] += attr(event) + pack(static_cast<uint32_t>(event.ids.size())) + text(event.name) +
+                 ids(event);
+    }
+    return all;
+  }
+
   // All that comes before the records in pipe mode.
   [[nodiscard]] std::string pipe_start() const {
     std::string bytes = "PERFILE2" + pack(uint64_t{16});
@@ -193,17 +204,6 @@ class Builder {
 
   static std::string text(std::string_view value) {
     return pack(static_cast<uint32_t>(padded(value).size())) + padded(value);
-  }
-
-  [[nodiscard]] std::map<uint64_t, std::string> all_sections() const {
-    auto all = sections;
-    all[16] = pack(2U, 1U) + text("software") + pack(kMarkerPmu) + text("marker");
-    all[12] = pack(static_cast<uint32_t>(events.size()), storage_.attr_size);
-    for (const Event& event : events) {
-      all[12] += attr(event) + pack(static_cast<uint32_t>(event.ids.size())) + text(event.name) +
-                 ids(event);
-    }
-    return all;
   }
 
   [[nodiscard]] std::string attr(const Event& event) const {

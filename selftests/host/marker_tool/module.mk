@@ -13,7 +13,7 @@ FUZZ_RUNS ?= 5000
 FUZZ_SEED ?= 1
 FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS
-FUZZ_SOURCES := $(addprefix lib/core/,parse ring sample sys text) lib/data/writer \
+FUZZ_SOURCES := $(addprefix lib/core/,parse ring sample sys text) lib/data/build_id lib/data/writer \
 	$(basename $(wildcard tools/common/*.cpp)) $(basename $(wildcard $(addprefix tools/marker/,export*.cpp report*.cpp slice.cpp)))
 FUZZERS := $(FUZZ)/record $(FUZZ)/recording
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "common/describe.hpp"
-#include "common/elf.hpp"
 #include "common/reader.hpp"
+#include "data/build_id.hpp"
 
 namespace {
 
@@ -29,7 +29,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
 
   core::parse_trailer(attr, record);
   core::lost_count(record);
-  build_id_in(record.body());
+  data::build_id_in(record.body());
   const auto sample = core::parse_sample(attr, record);
   if (const auto marker = sample ? core::parse_marker(*sample) : std::nullopt) {
     const Description shown = Describer().describe(*marker);

@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 // Writes the fuzzers' seeds, and recordings of any size.
+#include <fcntl.h>
+
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
 
+#include "common/reader.hpp"
+#include "data/writer.hpp"
 #include "host/marker_tool/scheduled.hpp"
 
 namespace {
 
 using namespace testdata;
+namespace data = perfrecord::data;
 
 Builder some_of_everything(const Storage& storage, Switches switches) {
   Scheduled file(switches, storage);
@@ -58,53 +63,77 @@ void write_seeds(const std::filesystem::path& folder) {
   }
 }
 
+// In file mode, as perf record writes it. perf report is far slower on a pipe's format.
+class LargeFile : public Builder {
+ public:
+  explicit LargeFile(const std::string& path) : writer_(start(path)) {}
+
+  void drain() {
+    for (std::string_view rest = records; !rest.empty();) {
+      writer_.add(tools::take(rest, tools::load<perf_event_header>(rest).size));
+    }
+    records.clear();
+  }
+
+  void finish() { writer_.finish(); }
+
+ private:
+  [[nodiscard]] data::Writer start(const std::string& path) const {
+    std::vector<data::EventInfo> infos;
+    for (const Event& event : events) infos.push_back({event.attr, event.name, event.ids});
+    return {perfrecord::core::open_file(path, O_WRONLY | O_CREAT | O_TRUNC),
+            path,
+            infos,
+            {{data::format::kPmuMappings, all_sections()[data::format::kPmuMappings]}}};
+  }
+
+  data::Writer writer_;
+};
+
 // Four threads on a ring each, with 20 span names and a sample in every tenth span.
-void write_large(uint64_t markers, bool rounds) {
+void write_threads(LargeFile& file, uint64_t markers, bool rounds) {
   constexpr uint64_t kSpansInTurn = 1250;
-  Builder file({.pipe = true});
-  file.records = file.pipe_start();
   for (uint64_t turn = 0; turn * kSpansInTurn * 2 < markers; ++turn) {
     const Who who{10, 10 + static_cast<uint32_t>(turn % 4)};
     for (uint64_t i = 0; i < kSpansInTurn; ++i) {
       const uint64_t time = 1 + (turn / 4 * kSpansInTurn + i) * 10'000 + turn % 4;
-      file.span(time, time + 100 + (turn + i) * 7919 % 9000, "request " + std::to_string(i % 20),
-                who);
+      const uint64_t id = 1 + turn * kSpansInTurn + i;
+      file.begin(time, id, "request " + std::to_string(i % 20), who);
       if (i % 10 == 0) file.sample(time + 50, 0x1000, who);
+      file.end(time + 100 + (turn + i) * 7919 % 9000, id, who);
     }
     if (rounds && turn % 4 == 3) file.round();
-    fwrite(file.records.data(), 1, file.records.size(), stdout);
-    file.records.clear();
+    file.drain();
   }
 }
 
 // An event loop: one thread with 1,000 spans open, each of another name, and a sample for each.
-void write_in_flight(uint64_t markers) {
+void write_in_flight(LargeFile& file, uint64_t markers) {
   constexpr uint64_t kOpen = 1000;
-  Builder file({.pipe = true});
-  file.records = file.pipe_start();
   for (uint64_t id = 1; id <= markers / 2 + kOpen; ++id) {
     if (id <= markers / 2) file.begin(1000 * id, id, "request " + std::to_string(id % (kOpen + 1)));
     file.sample(1000 * id + 1);
     if (id > kOpen) file.end(1000 * id + 2, id - kOpen);
     if (id % kOpen == 0) file.round();
-    fwrite(file.records.data(), 1, file.records.size(), stdout);
-    file.records.clear();
+    file.drain();
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::string mode = argc == 3 ? argv[1] : "";
-  if (mode == "seeds") {
+  const std::string mode = argc > 1 ? argv[1] : "";
+  if (argc == 3 && mode == "seeds") {
     write_seeds(argv[2]);
-  } else if (mode == "rounds" || mode == "no-rounds") {
-    write_large(strtoull(argv[2], nullptr, 10), mode == "rounds");
-  } else if (mode == "in-flight") {
-    write_in_flight(strtoull(argv[2], nullptr, 10));
+  } else if (argc == 4 && (mode == "rounds" || mode == "no-rounds" || mode == "in-flight")) {
+    LargeFile file(argv[3]);
+    const uint64_t markers = strtoull(argv[2], nullptr, 10);
+    mode == "in-flight" ? write_in_flight(file, markers)
+                        : write_threads(file, markers, mode == "rounds");
+    file.finish();
   } else {
-    fputs("usage: marker-testdata seeds FOLDER | {rounds|no-rounds|in-flight} MARKERS\n", stderr);
+    fputs("usage: marker-testdata seeds FOLDER | {rounds|no-rounds|in-flight} MARKERS FILE\n",
+          stderr);
     return 2;
   }
-  return fflush(stdout) || ferror(stdout);
 }
