@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <bit>
@@ -28,6 +29,8 @@ using namespace support;
 
 constexpr uint64_t kSecond = 1000000000;
 constexpr int kHangSeconds = 120;
+// On a debug kernel, a fork and an exit cost as much as a program.
+constexpr int kProgramsPerWorker = 50;
 
 class Coverage {
  public:
@@ -40,10 +43,8 @@ class Coverage {
   }
 
   // Traces the calling thread until it exits.
-  void start() const {
-    trace_[0] = 0;
-    CHECK_EQ(ioctl(file_.get(), KCOV_ENABLE, KCOV_TRACE_PC), 0);
-  }
+  void start() const { CHECK_EQ(ioctl(file_.get(), KCOV_ENABLE, KCOV_TRACE_PC), 0); }
+  void clear() const { trace_[0] = 0; }
 
   // Whether the last trace took a new edge, or an old one a new order of magnitude of times.
   bool learn() {
@@ -70,6 +71,58 @@ class Coverage {
   std::unordered_set<uint64_t> features_;
 };
 
+void remove_all() {
+  std::istringstream list(read_file(kPersistentEvents));
+  for (std::string line; std::getline(list, line);) {
+    CHECK_EQ(persistent_command("-" + line.substr(0, line.find('='))), 0);
+  }
+}
+
+// A process that runs programs, until one of them gives up root.
+class Worker {
+ public:
+  Worker(const Coverage& coverage, bool verbose) {
+    int ends[2];
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
+    socket_.reset(ends[0]);
+    const Fd theirs(ends[1]);
+    child_.emplace([&] {
+      coverage.start();
+      std::string seed(1 << 16, '\0');
+      for (int left = kProgramsPerWorker; left--;) {
+        const ssize_t size = read(theirs.get(), seed.data(), seed.size());
+        fuzz::run(Program::from_seed(seed.substr(0, size)).value(), verbose);
+        if (geteuid() != 0) return;
+        remove_all();  // here, for the coverage
+        if (left) write_all(theirs.get(), ".", "the runner");
+      }
+    });
+    process_.reset(static_cast<int>(syscall(SYS_pidfd_open, child_->pid(), 0)));
+  }
+
+  // What went wrong, if anything.
+  std::string run(const Program& program) {
+    write_all(socket_.get(), program.seed, "the worker");
+    pollfd waiting[] = {{socket_.get(), POLLIN, 0}, {process_.get(), POLLIN, 0}};
+    if (poll(waiting, 2, kHangSeconds * 1000) < 1) {
+      return "the program hangs in\n" + read_file(strf("/proc/%d/stack", child_->pid()));
+    }
+    char done;
+    if (recv(socket_.get(), &done, 1, MSG_DONTWAIT) == 1) return "";
+    const int status = child_->wait();
+    socket_.reset();
+    remove_all();
+    return status ? strf("the program's wait status is %#x", status) : "";
+  }
+
+  [[nodiscard]] bool ended() const { return !socket_; }
+
+ private:
+  Fd socket_;
+  Fd process_;
+  std::optional<harness::Child> child_;
+};
+
 // Runs one program at a time on a clean slate, and fails the test at the first sign of trouble.
 class Runner {
  public:
@@ -93,18 +146,9 @@ class Runner {
     if (seed_file_) CHECK_EQ(pwrite(seed_file_.get(), line.data(), line.size(), 0), line.size());
     const auto failed = [&](const std::string& why) { FAIL(why + "\nSEED=" + program.seed); };
 
-    harness::Child child([&] {
-      coverage_.start();
-      fuzz::run(program, verbose);
-      remove_all();  // here too, for the coverage
-    });
-    const Fd process(static_cast<int>(syscall(SYS_pidfd_open, child.pid(), 0)));
-    pollfd ended{process.get(), POLLIN, 0};
-    if (poll(&ended, 1, kHangSeconds * 1000) != 1) {
-      failed("the program hangs in\n" + read_file(strf("/proc/%d/stack", child.pid())));
-    }
-    if (const int status = child.wait()) failed(strf("the program's wait status is %#x", status));
-    remove_all();
+    if (!worker_ || worker_->ended()) worker_.emplace(coverage_, verbose);
+    coverage_.clear();
+    if (const std::string fault = worker_->run(program); !fault.empty()) failed(fault);
     if (const std::string complaint = kernel_complaint(); !complaint.empty()) failed(complaint);
     if (!eventually([] { return !anybody_listens(); })) failed("a listener is left over");
     return coverage_.learn();
@@ -113,15 +157,6 @@ class Runner {
   [[nodiscard]] size_t blocks() const { return coverage_.blocks(); }
 
  private:
-  static void remove_all() {
-    const Fd readable(open(kPersistentEvents, O_RDONLY | O_CLOEXEC));
-    if (!readable) return;  // the program gave up root
-    std::istringstream list(read_file(kPersistentEvents));
-    for (std::string line; std::getline(list, line);) {
-      CHECK_EQ(persistent_command("-" + line.substr(0, line.find('='))), 0);
-    }
-  }
-
   // The runner judges the whole log in the end. This only stops at the program that is to blame.
   [[nodiscard]] std::string kernel_complaint() const {
     char record[8192];
@@ -138,6 +173,7 @@ class Runner {
   Tracers tracers_;
   std::vector<Event> keepers_;
   Coverage coverage_;
+  std::optional<Worker> worker_;
   Fd log_;
   Fd seed_file_;
 };
