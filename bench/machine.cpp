@@ -89,12 +89,12 @@ const std::vector<int>& cpus() {
   return allowed;
 }
 
-void pin_to(int cpu) {
+void pin_to(const std::vector<int>& any_of) {
   cpu_set_t set;
   CPU_ZERO(&set);
-  CPU_SET(cpu, &set);
+  for (const int cpu : any_of) CPU_SET(cpu, &set);
   if (sched_setaffinity(0, sizeof set, &set)) {
-    core::throw_errno(core::strf("cannot move to CPU %d", cpu));
+    core::throw_errno(core::strf("cannot move to CPU %d", any_of.front()));
   }
 }
 

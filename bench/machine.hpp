@@ -18,7 +18,10 @@ void check_instruction_clock();
 
 // The CPUs that this program was started with. Rows run on the first.
 const std::vector<int>& cpus();
-void pin_to(int cpu);
+void pin_to(const std::vector<int>& any_of);
+inline void pin_to(int cpu) {
+  pin_to(std::vector{cpu});
+}
 
 // Where tracefs is mounted. Calls require().
 std::string tracefs();

@@ -28,6 +28,9 @@ TIDY_FLAGS += -Ibench $(LIBPERF_CPPFLAGS)
 # Only bench-full and bench-native need LTTng, so this is not in PROGRAMS.
 $(eval $(call program,perf-bench-lttng,$(BENCH_CORE) bench/lttng/rows.cpp,$(BENCH_LDLIBS) -llttng-ust -ldl))
 
+# The rows that need neither the series nor its source.
+$(eval $(call program,perf-bench-host,$(BENCH_CORE) bench/rows/unrelated.cpp bench/rows/user_route.cpp,$(BENCH_LDLIBS)))
+
 BENCH_REPORT := build/$(HOST_ARCH)/bin/perf-bench-report
 $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/common/tool.cpp))
 HOST_PROGRAMS += $(B)/bin/perf-bench-report
@@ -42,8 +45,8 @@ bench-run = ARCH=$(ARCH) FOREIGN=$(FOREIGN) BIN=$(B)/bin REPORT=$(BENCH_REPORT) 
 bench-build = mkdir -p build && flock build/$(HOST_ARCH).lock $(MAKE) -s -j $(JOBS) ARCH=$(HOST_ARCH) \
 	SANITIZE= B=build/$(HOST_ARCH) $(addprefix build/$(HOST_ARCH)/bin/,perf-bench-report $1)
 
-.PHONY: bench bench-full bench-native bench-compare bench-breakdown bench-docs
-bench: ## compare the five routes with their peers in QEMU; ARM64=no skips the counter reads
+.PHONY: bench bench-full bench-host bench-native bench-compare bench-breakdown bench-docs
+bench: ## compare the six routes with their peers in QEMU; ARM64=no skips the counter reads
 	@scripts/deps base $(ARCH)
 	@$(call bench-build)
 	@$(bench-run) quick $(RUN_FLAGS)
@@ -52,6 +55,11 @@ bench-full: ## the same with LTTng-UST, a stock kernel and the sweeps; writes an
 	@scripts/deps base $(ARCH) $(if $(FOREIGN),,lttng)
 	@$(call bench-build,$(if $(FOREIGN),,perf-bench-lttng))
 	@$(bench-run) full $(RUN_FLAGS)
+
+bench-host: ## real nanoseconds of the user route and LTTng-UST on this machine; builds no kernel
+	@scripts/deps base lttng
+	@$(call bench-build,perf-bench-host perf-bench-lttng)
+	@$(bench-run) host
 
 bench-native: ## every row on this machine, which should have booted the series
 	@scripts/deps base lttng

@@ -40,6 +40,7 @@ std::vector<Section> sections(const Results& results) {
   std::vector<Section> all;
   all.reserve(arches.size());
   for (const Boots& boots : arches) all.push_back({routes_table(boots), draw_routes(boots)});
+  for (const Boots& boots : arches) all.push_back({host_table(boots)});
   all.push_back({targets_table(results)});
   for (const Boots& boots : arches) {
     all.push_back({variants_table(boots)});

@@ -14,6 +14,11 @@ std::string time_heading(const Boots& boots) {
   return boots.timed ? "ns, " + accelerator_name(*boots.timed) : "ns";
 }
 
+// While nobody listens, the macro is the same for both of its routes.
+std::string idle_row(const std::string& row) {
+  return row == "listening/user_route" ? "idle/library" : "idle" + row.substr(row.find('/'));
+}
+
 std::string boot_name(const Run& run) {
   return run.about("arch") + ", " + run.about("accelerator") + (run.stock() ? ", stock" : "");
 }
@@ -21,8 +26,8 @@ std::string boot_name(const Run& run) {
 }  // namespace
 
 const char* const kEmulationCaveat =
-    "An instruction count leaves out what a system call costs real hardware. LTTng-UST makes "
-    "none, so hardware favours it more than these counts do.";
+    "An instruction count leaves out what a system call costs real hardware. LTTng-UST and "
+    "the user route make none, so hardware favours them more than these counts do.";
 
 const std::vector<Contender>& contenders() {
   static const std::vector<Contender> all = {
@@ -33,6 +38,7 @@ const std::vector<Contender>& contenders() {
       {"listening/io_uring_1", "io_uring, depth 1", Kind::kRoute},
       {"listening/io_uring_32", "io_uring, depth 32", Kind::kRoute},
       {"listening/library", "PERF_MARK_DATA()", Kind::kRoute},
+      {"listening/user_route", "the same, user route", Kind::kRoute},
       {"peer/trace_marker", "trace_marker", Kind::kPeer},
       {"peer/lttng", "LTTng-UST", Kind::kPeer},
       {"peer/lttng_ids", "LTTng-UST, pid and tid", Kind::kPeer},
@@ -73,7 +79,7 @@ Table routes_table(const Boots& boots) {
       return compared ? ratio(cost, metric(main, peer, unit)) : "";
     };
     const std::string idle =
-        kind == Kind::kRoute ? number(metric(main, "idle" + row.substr(row.find('/')), unit)) : "";
+        kind == Kind::kRoute && cost ? number(metric(main, idle_row(row), unit)) : "";
     table.rows.push_back({label, number(instructions(boots.exact, row)),
                           against("peer/trace_marker"), against("peer/user_events"), idle,
                           number(metric(boots.timed, row, "ns")),
@@ -86,6 +92,38 @@ Table routes_table(const Boots& boots) {
   if (boots.timed && accelerator_name(*boots.timed) == "TCG") {
     table.note += " TCG's times are the emulator's own.";
   }
+  return table.prune();
+}
+
+Table host_table(const Boots& boots) {
+  const Run* const run = boots.timed;
+  const std::string sustained = "sweep/sustained/user_route";
+  const auto lost = metric(run, sustained, "lost");
+  if (!lost) return {};
+  Table table{"host",
+              "One 16-byte marker on " + run->about("cpu") + ", Linux " + run->about("kernel") +
+                  ", in real nanoseconds",
+              {"Call", "ns", "/ LTTng-UST"}};
+  const auto peer = metric(run, "peer/lttng", "ns");
+  for (const auto& [row, label] : {std::pair{"listening/user_route", "user route, recorded"},
+                                   {sustained.c_str(), "the same, mean of 10 million"},
+                                   {"peer/lttng", "LTTng-UST, recorded"},
+                                   {"floor/counter_read", "reading the CPU's counter"},
+                                   {"floor/clock_gettime", "clock_gettime()"},
+                                   {"floor/null_syscall", "null syscall"}}) {
+    const auto cost = metric(run, row, "ns");
+    table.rows.push_back({label, number(cost), ratio(cost, peer)});
+  }
+  constexpr double kGoal = 0.25;
+  const auto ours = metric(run, "listening/user_route", "ns");
+  const char* const verdict = !ours || !peer           ? "not measured"
+                              : *ours <= kGoal * *peer ? "met"
+                                                       : "MISSED";
+  table.note = strf(
+      "The goal of at most %.2f of LTTng-UST is %s. One thread sent %.2f million "
+      "markers a second, and %s of its 10 million were lost. Every kernel route costs "
+      "at least the null syscall.",
+      kGoal, verdict, metric(run, sustained, "per_second").value_or(0) / 1e6, number(lost).c_str());
   return table.prune();
 }
 

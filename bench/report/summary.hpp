@@ -24,6 +24,8 @@ std::string accelerator_name(const Run& run);
 extern const char* const kEmulationCaveat;
 
 Table routes_table(const Boots& boots);
+// Real times, from a run with no emulator.
+Table host_table(const Boots& boots);
 Table variants_table(const Boots& boots);
 Table unrelated_table(const Boots& boots);
 Table problems_table(const Results& results);

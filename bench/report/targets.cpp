@@ -81,6 +81,11 @@ std::vector<Target> targets() {
           1.20);
   }
   more("syscall to nobody - null syscall", row("idle/syscall") - row("floor/null_syscall"), 15);
+  const auto on_x86 = [](const Boots& boots) {
+    return boots.arch == "x86_64" ? listening("user_route")(boots) : NAN;
+  };
+  more("user route", on_x86, 100);
+  times("user route / direct counter read", listening("user_route") / row("counter/direct"), 4.00);
 
   const auto crowded = [](const std::string& route) {
     return row("crowd/" + route) / listening(route);
@@ -130,7 +135,8 @@ Table targets_table(const Results& results) {
     }
   }
   table.note =
-      "The marker targets are set for x86_64. LTTng-UST and the stock kernel are measured by make "
+      "The marker targets are set for x86_64, and the fastest route is the kernel's. LTTng-UST and "
+      "the stock kernel are measured by make "
       "bench-full. A direct counter read needs a PMU, which QEMU emulates only on arm64.";
   return table;
 }

@@ -7,10 +7,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <ctime>
 #include <optional>
 
 #include "machine.hpp"
 #include "scaffolding.hpp"
+#include "send/area.hpp"
 #include "sink.hpp"
 
 namespace bench {
@@ -127,6 +129,14 @@ const AddRows rows([] {
              return 0;
            }));
   add_call("floor/null_syscall", loop([] { return syscall(SYS_getppid) < 0 ? -errno : 0; }));
+  add_call("floor/counter_read", loop([] {
+             asm volatile("" : : "r"(perfrecord::marker::read_counter(false)));
+             return 0;
+           }));
+  add_call("floor/clock_gettime", loop([] {
+             timespec time;
+             return clock_gettime(CLOCK_MONOTONIC, &time) ? -errno : 0;
+           }));
   add_call("unrelated/prctl",
            loop([] { return prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) < 0 ? -errno : 0; }));
   add("context_switch", [] { return std::make_unique<ContextSwitch>(false); });

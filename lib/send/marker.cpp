@@ -41,8 +41,8 @@ int send_text(const char* text, size_t size, const void* site) {
 int send_payload(const Payload& payload, const void* site) {
   if (!payload) return -EMSGSIZE;
   const uint64_t type = payload.type();
-  const bool follows = type == PERF_MARKER_TYPE_SPAN_END || type == PERF_MARKER_TYPE_SPAN_ENTER;
-  return send({type, payload.bytes().data(), payload.bytes().size(), site, follows});
+  return send(
+      {type, payload.bytes().data(), payload.bytes().size(), site, follows_other_threads(type)});
 }
 
 int send_value(const char* name, Number number, const void* site) {
@@ -99,7 +99,6 @@ int perf_marker_send(uint64_t type, const void* data, size_t size) {
 int perf_marker_send_to(int fd, uint64_t type, const void* data, size_t size) {
   if (!routes.kernel_has_markers) return -ENOSYS;
   if (fd < 0) return -EBADF;
-  if (size > PERF_MARKER_PAYLOAD_MAX) return -EMSGSIZE;
   return send_to_kernel(type, data, size, perfrecord::core::to_fd(fd));
 }
 

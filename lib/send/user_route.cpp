@@ -2,16 +2,23 @@
 // How a thread gets a chunk and gives it back. All of it is safe in a signal handler.
 #include "send/user_route.hpp"
 
+#include <linux/rseq.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
+#include <ctime>
 
 #include "api/keep_errno.hpp"
 #include "core/send.hpp"
+
+// Where glibc 2.35 and later have registered the thread's struct rseq.
+extern "C" [[gnu::weak]] const ptrdiff_t __rseq_offset;
+extern "C" [[gnu::weak]] const unsigned __rseq_size;
 
 namespace perfrecord::marker {
 
@@ -49,6 +56,13 @@ bool has_own_storage(uint32_t tid) {
   clockid_t clock = 0;  // it encodes the tid that the C library has on record
   return pthread_getcpuclockid(pthread_self(), &clock) == 0 &&
          static_cast<uint32_t>(~(clock >> 3)) == tid;
+}
+
+const volatile uint32_t* find_cpu_word() {
+  if (!&__rseq_size || !__rseq_size) return nullptr;
+  const auto* const area =
+      reinterpret_cast<const rseq*>(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset);
+  return static_cast<int32_t>(area->cpu_id) < 0 ? nullptr : &area->cpu_id_start;
 }
 
 void give_up(const Area& area, Pen& pen, uint64_t state) {
@@ -91,6 +105,22 @@ bool take_chunk(size_t which, const Sender& who, Pen& pen, size_t bytes) {
   return false;
 }
 
+void append(const Sender& who, Pen& pen, Clock clock, const Outgoing& marker,
+            bool is_name = false) {
+  Entry& entry = begin_entry(who, pen, clock, who.cpu ? *who.cpu : sched_getcpu(), marker);
+  entry.is_name = is_name;
+  if (marker.size) memcpy(&entry + 1, marker.data, marker.size);
+  prefetch_ahead(reinterpret_cast<const char*>(&entry));
+  if (clock == Clock::kCounter) {
+    entry.time = read_counter(marker.ordered);
+  } else {
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    entry.time = now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
+  }
+  publish(pen);
+}
+
 void put(size_t which, Sender& who, const Outgoing& marker) {
   const Area& area = routes.areas[which];
   const Clock clock = area.header->clock.load(kRelaxed);
@@ -107,10 +137,10 @@ void put(size_t which, Sender& who, const Outgoing& marker) {
     if (first && who.epoch) {
       if (has_exit_key) pthread_setspecific(exit_key, &who);
       prctl(PR_GET_NAME, name, 0, 0, 0);
-      append(pen, who.pid, who.tid, clock, {0, name, sizeof name, nullptr}, true);
+      append(who, pen, clock, {0, name, sizeof name, nullptr}, true);
     }
   }
-  append(pen, who.pid, who.tid, clock, marker);
+  append(who, pen, clock, marker);
 }
 
 void park_all(Sender& who) {
@@ -142,7 +172,8 @@ bool may_use_own_pens(size_t areas, size_t bytes) {
   if (ready) return true;
   const uint32_t tid = gettid();
   if (!has_own_storage(tid)) return false;
-  if (!known) sender = {static_cast<uint32_t>(getpid()), tid, current_epoch(), true, {}};
+  if (!known)
+    sender = {static_cast<uint32_t>(getpid()), tid, current_epoch(), true, find_cpu_word(), {}};
   return true;
 }
 
@@ -158,6 +189,29 @@ void park_after_exec(const Area& area) {
       ++area.header->returns;
     }
   }
+}
+
+[[gnu::noinline]] int send_slowly(const Outgoing& marker) {
+  const auto& [type, data, size, site, ordered] = marker;
+  if (size && reinterpret_cast<uintptr_t>(data) < kLowestAddress) return -EFAULT;
+  // Where the kernel refuses for a reason of its own, the recorders still get the marker.
+  if (kernel_listens() && send_to_kernel(type, data, size, core::kToAll) == -EFAULT) return -EFAULT;
+
+  const api::KeepErrno keep;
+  const size_t areas = routes.area_count;
+  if (!sender.busy) {
+    set_busy(true);
+    const bool own = may_use_own_pens(areas, entry_bytes(size));
+    for (size_t i = 0; own && i < areas; ++i) put(i, sender, marker);
+    set_busy(false);
+    if (own) return 0;
+  }
+  // A chunk is borrowed for this one marker, so handlers may nest to any depth.
+  Sender borrower{
+      static_cast<uint32_t>(getpid()), static_cast<uint32_t>(gettid()), 0, true, nullptr, {}};
+  for (size_t i = 0; i < areas; ++i) put(i, borrower, marker);
+  park_all(borrower);
+  return 0;
 }
 
 }  // namespace
@@ -179,30 +233,24 @@ bool prepare_user_route(Area area) {
 }
 
 int send_to_kernel(uint64_t type, const void* data, size_t size, unsigned long target) {
+  if (size > PERF_MARKER_PAYLOAD_MAX) return -EMSGSIZE;
   const api::KeepErrno keep;
   return core::send_prctl(type, {static_cast<const char*>(data), size}, target);
 }
 
-int send_slowly(uint64_t type, const void* data, size_t size, const void* site) {
-  if (size && reinterpret_cast<uintptr_t>(data) < kLowestAddress) return -EFAULT;
-  // Where the kernel refuses for a reason of its own, the recorders still get the marker.
-  if (kernel_listens() && send_to_kernel(type, data, size, core::kToAll) == -EFAULT) return -EFAULT;
-
-  const api::KeepErrno keep;
-  const Outgoing marker{type, data, size, site, true};
-  const size_t areas = routes.area_count;
-  if (!sender.busy) {
+int send_generally(uint64_t type, const void* data, size_t size, const void* site) {
+  if (size > PERF_MARKER_PAYLOAD_MAX) return -EMSGSIZE;
+  const Outgoing marker{type, data, size, site, follows_other_threads(type)};
+  if (is_plain(routes.area_count, data)) {
+    const Clock clock = routes.areas[0].header->clock.load(kRelaxed);
+    if (clock == Clock::kOff) return 0;
     set_busy(true);
-    const bool own = may_use_own_pens(areas, entry_bytes(size));
-    for (size_t i = 0; own && i < areas; ++i) put(i, sender, marker);
+    const bool fits = first_pen_takes(size);
+    if (fits) append(sender, sender.pens[0], clock, marker);
     set_busy(false);
-    if (own) return 0;
+    if (fits) return 0;
   }
-  // A chunk is borrowed for this one marker, so handlers may nest to any depth.
-  Sender borrower{static_cast<uint32_t>(getpid()), static_cast<uint32_t>(gettid()), 0, true, {}};
-  for (size_t i = 0; i < areas; ++i) put(i, borrower, marker);
-  park_all(borrower);
-  return 0;
+  return send_slowly(marker);
 }
 
 }  // namespace perfrecord::marker

@@ -2,11 +2,8 @@
 // Sends a marker by every route that is open. The common case of the user route is inline.
 #pragma once
 
-#include <sched.h>
-
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 
 #include "send/routes.hpp"
 
@@ -14,12 +11,16 @@
 
 namespace perfrecord::marker {
 
+// These must not be stamped before the marker of the thread that handed the span over.
+constexpr bool follows_other_threads(uint64_t type) {
+  return type == PERF_MARKER_TYPE_SPAN_END || type == PERF_MARKER_TYPE_SPAN_ENTER;
+}
+
 struct Outgoing {
   uint64_t type;
   const void* data;
   size_t size;
   const void* site;
-  // It may have to follow another thread's marker, as the end of a span does.
   bool ordered = false;
 };
 
@@ -34,7 +35,8 @@ struct Sender {
   uint32_t pid;
   uint32_t tid;
   uint32_t epoch;
-  bool busy;  // a signal handler that finds it set leaves the pens alone
+  bool busy;                     // a signal handler that finds it set leaves the pens alone
+  const volatile uint32_t* cpu;  // kept up to date by the kernel; null without rseq
   Pen pens[kMaxAreas];
 };
 
@@ -52,46 +54,8 @@ extern Process* process;
 // Call it before adding an area to the routes. False if there is no memory.
 bool prepare_user_route(Area area);
 
-// Every case: any number of areas and routes, a new thread or process, a full chunk, a handler.
-int send_slowly(uint64_t type, const void* data, size_t size, const void* site);
-
 // What the first page of memory is to the kernel's route; other bad pointers fault.
 constexpr uintptr_t kLowestAddress = 4096;
-
-[[gnu::always_inline]] inline void copy_payload(char* to, const void* data, size_t size) {
-  const auto* const from = static_cast<const char*>(data);
-  if (size - 16 <= 16) {
-    memcpy(to, from, 16);
-    memcpy(to + size - 16, from + size - 16, 16);
-  } else if (size) {
-    memcpy(to, from, size);
-  }
-}
-
-// The pen has room.
-[[gnu::always_inline]] inline void append(Pen& pen, uint32_t pid, uint32_t tid, Clock clock,
-                                          const Outgoing& marker, bool is_name = false) {
-  const size_t offset = Chunk::kRoom - pen.room;
-  pen.room -= entry_bytes(marker.size);
-  auto* const entry = reinterpret_cast<Entry*>(pen.chunk->entries + offset);
-  entry->type = marker.type;
-  entry->ip = reinterpret_cast<uintptr_t>(marker.site);
-  entry->pid = pid;
-  entry->tid = tid;
-  entry->size = marker.size;
-  entry->clock = clock;
-  entry->is_name = is_name;
-  copy_payload(reinterpret_cast<char*>(entry + 1), marker.data, marker.size);
-  entry->cpu = sched_getcpu();
-  if (clock == Clock::kCounter) [[likely]] {
-    entry->time = read_counter(marker.ordered);
-  } else {
-    timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    entry->time = now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
-  }
-  pen.chunk->used.store(Chunk::kRoom - pen.room, std::memory_order_release);
-}
 
 [[gnu::always_inline]] inline void set_busy(bool busy) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -105,27 +69,76 @@ constexpr uintptr_t kLowestAddress = 4096;
 
 int send_to_kernel(uint64_t type, const void* data, size_t size, unsigned long target);
 
-// 0 or -errno. It leaves errno alone.
+// Every case: any size and clock, any number of routes, a new thread or chunk, a signal handler.
+int send_generally(uint64_t type, const void* data, size_t size, const void* site);
+
+// True if the first area is the only route, and this thread may write to it.
+[[gnu::always_inline]] inline bool is_plain(size_t areas, const void* data) {
+  return areas == 1 && !kernel_listens() && !sender.busy &&
+         reinterpret_cast<uintptr_t>(data) >= kLowestAddress;
+}
+
+// Call it while busy, or a handler could take the room meanwhile.
+[[gnu::always_inline]] inline bool first_pen_takes(size_t size) {
+  return entry_bytes(size) <= sender.pens[0].room &&
+         sender.epoch == process->epoch.load(std::memory_order_relaxed);
+}
+
+// Fills in all but the payload and the time. The pen has room.
+[[gnu::always_inline]] inline Entry& begin_entry(const Sender& who, Pen& pen, Clock clock,
+                                                 uint32_t cpu, const Outgoing& marker) {
+  auto& entry = *reinterpret_cast<Entry*>(pen.chunk->entries + (Chunk::kRoom - pen.room));
+  pen.room -= entry_bytes(marker.size);
+  entry.type = marker.type;
+  entry.ip = reinterpret_cast<uintptr_t>(marker.site);
+  entry.pid = who.pid;
+  entry.tid = who.tid;
+  entry.cpu = cpu;
+  entry.size = marker.size;
+  entry.clock = clock;
+  entry.is_name = false;
+  return entry;
+}
+
+// The recorder's CPU was the last to have a reused chunk's lines.
+[[gnu::always_inline]] inline void prefetch_ahead(const char* from) {
+  constexpr size_t kAhead = 1024;
+#ifdef __x86_64__
+  asm("prefetchw %c1(%0)" : : "r"(from), "i"(kAhead));
+#else
+  asm("prfm pstl1keep, [%0, %1]" : : "r"(from), "i"(kAhead));
+#endif
+}
+
+[[gnu::always_inline]] inline void publish(const Pen& pen) {
+  pen.chunk->used.store(Chunk::kRoom - pen.room, std::memory_order_release);
+}
+
+// 0 or -errno. It leaves errno alone. The case that it handles itself calls no function.
 [[gnu::always_inline]] inline int send(const Outgoing& marker) {
-  if (marker.size > PERF_MARKER_PAYLOAD_MAX) [[unlikely]]
-    return -EMSGSIZE;
+  const size_t size = marker.size;
   const size_t areas = routes.area_count.load(std::memory_order_acquire);
-  if (!areas) return send_to_kernel(marker.type, marker.data, marker.size, 0);
-  if (areas == 1 && !kernel_listens() && !sender.busy &&
-      reinterpret_cast<uintptr_t>(marker.data) >= kLowestAddress) [[likely]] {
-    const Clock clock = routes.areas[0].header->clock.load(std::memory_order_relaxed);
-    if (clock == Clock::kOff) [[unlikely]]
-      return 0;
+  if (!areas) return send_to_kernel(marker.type, marker.data, size, 0);
+  if (size - 16 <= 16 && is_plain(areas, marker.data) &&
+      routes.areas[0].header->clock.load(std::memory_order_relaxed) == Clock::kCounter) [[likely]] {
     set_busy(true);
-    if (entry_bytes(marker.size) <= sender.pens[0].room &&
-        sender.epoch == process->epoch.load(std::memory_order_relaxed)) [[likely]] {
-      append(sender.pens[0], sender.pid, sender.tid, clock, marker);
+    if (first_pen_takes(size) && sender.cpu) [[likely]] {
+      Pen pen = sender.pens[0];
+      Entry& entry = begin_entry(sender, pen, Clock::kCounter, *sender.cpu, marker);
+      sender.pens[0].room = pen.room;
+      auto* const to = reinterpret_cast<char*>(&entry + 1);
+      const auto* const from = static_cast<const char*>(marker.data);
+      memcpy(to, from, 16);
+      memcpy(to + size - 16, from + size - 16, 16);
+      prefetch_ahead(to);
+      entry.time = read_counter(marker.ordered);
+      publish(pen);
       set_busy(false);
       return 0;
     }
     set_busy(false);
   }
-  return send_slowly(marker.type, marker.data, marker.size, marker.site);
+  return send_generally(marker.type, marker.data, size, marker.site);
 }
 
 }  // namespace perfrecord::marker

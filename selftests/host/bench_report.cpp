@@ -56,6 +56,23 @@ TEST(version_1_results_stay_readable) {
   CHECK_EQ(report("show again.json"), text);
 }
 
+TEST(the_hosts_table_judges_the_goal_and_shows_losses) {
+  for (const auto& [ns, verdict] : {std::pair{20, "is met."}, {21, "is MISSED."}}) {
+    write_results("host.json",
+                  strf(R"(
+        {"name": "listening/user_route", "status": "ok", "metrics": {"ns": %d}},
+        {"name": "peer/lttng", "status": "ok", "metrics": {"ns": 80}},
+        {"name": "sweep/sustained/user_route", "status": "ok",
+         "metrics": {"ns": 30, "lost": 1234, "per_second": 1900000}})",
+                       ns),
+                  "native");
+    const std::string text =
+        shell("perf-bench-report show --only host host.json | tr '\\n' ' '").out;
+    CHECK_CONTAINS(text, verdict);
+    CHECK_CONTAINS(text, "1.90 million markers a second, and 1,234 of");
+  }
+}
+
 TEST(a_target_is_met_missed_or_not_measured) {
   write_results("a.json", row("peer/trace_marker", 1000) + "," + row("listening/prctl", 900) + "," +
                               row("listening/ioctl", 901));
