@@ -148,7 +148,13 @@ Session::Totals Session::totals() const {
 }
 
 std::vector<std::string> Session::warnings() const {
-  return area_ ? area_->warnings() : std::vector<std::string>();
+  std::vector<std::string> lines = area_ ? area_->warnings() : std::vector<std::string>();
+  if (sources_ && sources_->shared_samples()) {
+    lines.emplace_back(
+        "another recorder sampled the same faults or switches, and this kernel times them once for "
+        "both; their times are right only if it uses CLOCK_MONOTONIC too");
+  }
+  return lines;
 }
 
 }  // namespace perfrecord::record

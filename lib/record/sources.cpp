@@ -10,6 +10,7 @@
 #include <set>
 
 #include "core/sample.hpp"
+#include "data/bytes.hpp"
 #include "data/synthesize.hpp"
 
 namespace perfrecord::record {
@@ -145,6 +146,31 @@ void Sources::mark() {
   for (CpuRing& ring : rings_) ring.marked = ring.ring.head();
 }
 
+// Kernels such as 6.12 prepare one sample of a page fault and its like for all who asked, so its id
+// can be another recorder's. A reader would reject that. The layout still tells which event it is.
+std::optional<core::Record> Sources::with_own_id(core::Record record) {
+  if (record.header().type != PERF_RECORD_SAMPLE ||
+      event_of_id_.contains(core::Words{record.body()}[0])) {
+    return record;
+  }
+  ++shared_samples_;
+  const auto fits = [&](const PlannedEvent& event) {
+    const perf_event_attr& attr = event.info.attr;
+    if (attr.type != PERF_TYPE_SOFTWARE || attr.config <= PERF_COUNT_SW_TASK_CLOCK) return false;
+    const auto sample = core::parse_sample(attr, record);
+    return sample && !sample->unparsed;
+  };
+  if (std::count_if(plan_.events.begin(), plan_.events.end(), fits) != 1) {
+    ++unidentified_;
+    return std::nullopt;
+  }
+  const uint64_t id =
+      std::find_if(plan_.events.begin(), plan_.events.end(), fits)->info.ids.front();
+  relabelled_ = record.bytes;
+  return core::Record{
+      relabelled_.replace(sizeof(perf_event_header), sizeof id, data::bytes_of(id))};
+}
+
 bool Sources::wanted(CpuRing& ring, core::Record record, const Regions& regions) {
   const bool is_sample = record.header().type == PERF_RECORD_SAMPLE;
   // Every record has the fields that the tracker's have.
@@ -166,7 +192,8 @@ bool Sources::wanted(CpuRing& ring, core::Record record, const Regions& regions)
 void Sources::drain(const Regions& regions, const std::function<void(core::Record)>& visit) {
   for (CpuRing& ring : rings_) {
     ring.ring.drain_to(ring.marked, [&](core::Record record) {
-      if (wanted(ring, record, regions)) visit(record);
+      const auto own = with_own_id(record);
+      if (own && wanted(ring, *own, regions)) visit(*own);
     });
   }
 }
@@ -181,7 +208,7 @@ void Sources::count_losses() {
 // A mapping that was lost between regions still matters.
 uint64_t Sources::lost() const {
   const uint64_t counted = lost_counted_ - std::min(lost_counted_, lost_between_regions_);
-  return std::max({counted, lost_reported_, lost_by_trackers_});
+  return std::max({counted, lost_reported_, lost_by_trackers_}) + unidentified_;
 }
 
 // One at a time, since poll() takes no more descriptors than ulimit -n.

@@ -34,6 +34,8 @@ class Sources {
   void count_losses();
   [[nodiscard]] uint64_t lost() const;
   [[nodiscard]] uint64_t lost_unreported() const { return lost() - lost_reported_; }
+  // True if the kernel stamped some samples for another recorder, perhaps by another clock.
+  [[nodiscard]] bool shared_samples() const { return shared_samples_; }
 
   // True once every thread that was attached to, and all that they made, have exited.
   [[nodiscard]] bool threads_are_gone();
@@ -62,6 +64,7 @@ class Sources {
   void attach_threads(Settings& settings, pid_t spared, FileLimit& limit);
   void attach(pid_t tid);
   core::Event open_into(CpuRing& ring, const perf_event_attr& attr, pid_t tid, size_t event);
+  std::optional<core::Record> with_own_id(core::Record record);
   bool wanted(CpuRing& ring, core::Record record, const Regions& regions);
 
   Plan plan_;
@@ -71,6 +74,9 @@ class Sources {
   std::vector<pollfd> lifelines_;  // one tracker of each thread
   std::unordered_map<uint64_t, size_t> event_of_id_;
   bool may_duplicate_ = false;
+  std::string relabelled_;
+  uint64_t shared_samples_ = 0;
+  uint64_t unidentified_ = 0;
   uint64_t lost_reported_ = 0;
   uint64_t lost_between_regions_ = 0;
   uint64_t lost_by_trackers_ = 0;

@@ -196,7 +196,7 @@ TEST_ON_BOTH_ROUTES(collects_the_causes_of_delay_or_says_what_it_left_out) {
       "HOME=$PWD " + harness::stock_perf() +
       " script -f -G --show-switch-events -F event | grep -oE '[a-z_:-]+:|SWITCH' | sort -u";
   output_of(recorder("-g") + helper_command("record_sleep"));
-  const std::string as_root = output_of(events);
+  const std::string as_root = output_of(events + "; rm perf.data");
   for (const char* name : {"SWITCH", "page-faults:", "context-switches:", "sched:sched_waking:"}) {
     CHECK_CONTAINS(as_root, name);
   }
