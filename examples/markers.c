@@ -18,8 +18,6 @@ int main(void) {
   PERF_SPAN_END(all);
   PERF_MARKF("handled %d requests", 2);
 
-  puts(perf_marker_enabled()     ? "somebody is listening"
-       : perf_marker_supported() ? "nobody is listening"
-                                 : "this kernel has no markers");
+  puts(perf_marker_enabled() ? "somebody is listening" : "nobody is listening");
   return 0;
 }

@@ -20,7 +20,9 @@ int main() try {
   {
     const perfrecord::Region region(recorder);
     perfrecord::Span job(PERF_SPAN_BEGIN("job"));
+    PERF_SPAN_LEAVE(job.id());
     const std::jthread worker([&keys, job = std::move(job)]() mutable {
+      PERF_SPAN_ENTER(job.id());
       std::sort(keys.begin(), keys.end());
       PERF_MARK_UINT("keys sorted", keys.size());
       job.end();

@@ -25,17 +25,24 @@ $(LIB_SO): $(LIB_A) lib/libperfrecord.map
 
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
 
 .PHONY: lib install-lib
 lib: $(LIB_A) $(LIB_SO) ## build libperfrecord, static and shared; needs no kernel tree
 	@:
 
+$(B)/man3: docs/library-reference.md lib/man-pages.awk lib/include/perfrecord_version.h
+	$(call say,MAN)
+	$(Q)rm -rf $@ $@.tmp && mkdir $@.tmp && \
+		awk -v dir=$@.tmp -v version=$(LIB_VERSION) -f lib/man-pages.awk $< && mv $@.tmp $@
+
 # $(call pc_path,DIR) is absolute, with its spaces escaped as pkg-config wants them.
 pc_path = "$$(realpath -ms -- "$1" | sed 's/ /\\ /g')"
 
-install-lib: lib ## install only the library under PREFIX (also DESTDIR, LIBDIR, INCLUDEDIR)
+install-lib: lib $(B)/man3 ## install only the library under PREFIX (also DESTDIR, LIBDIR, INCLUDEDIR, MANDIR)
 	$(Q)install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
 	$(Q)install -m 644 lib/include/*.h uapi/perf_marker_abi.h "$(DESTDIR)$(INCLUDEDIR)"
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man3" $(B)/man3/*.3
 	$(Q)install -m 644 $(LIB_A) "$(DESTDIR)$(LIBDIR)"
 	$(Q)install -m 755 $(LIB_SO) "$(DESTDIR)$(LIBDIR)"
 	$(Q)cp -Pf $(B)/lib/$(LIB_SONAME) $(B)/lib/libperfrecord.so "$(DESTDIR)$(LIBDIR)"

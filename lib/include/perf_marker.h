@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Markers: strings, typed payloads, named values and spans that a program sends into perf's rings.
+ * Markers: strings, typed payloads, named values and spans that a program sends to perf's timeline.
  *
- * Use the macros. While nobody listens, and on a kernel without markers, a macro only tests a word
- * and does not evaluate its arguments.
+ * Use the macros. While nobody listens, a macro only tests a word and does not evaluate its
+ * arguments. They work on any kernel under `perf marker record` or perf_record.h.
  *
  * Any thread may call anything here, and nothing here changes errno. All but the printf-style calls
  * are safe in a signal handler.
@@ -35,13 +35,14 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
-/* Private: the kernel's "somebody listens" page is mapped over this array at start-up. */
+/* Private: its first word says whether somebody listens. The kernel's page may be mapped over it.
+ */
 extern uint32_t perf_marker_gate[];
 
-/* 1 if the kernel has markers, otherwise 0. */
+/* 1 if the kernel has markers, otherwise 0. The user route does not need them. */
 int perf_marker_supported(void);
 
-/* These return 0, also when nobody listens, or -EMSGSIZE, -EFAULT, -EINVAL (a null string). */
+/* These return 0, also when nobody listens, or -EMSGSIZE, -EFAULT, -EINVAL or -ENOMEM. */
 int perf_marker_string(const char* text);
 int perf_marker_printf(const char* format, ...) __attribute__((format(printf, 1, 2)));
 int perf_marker_vprintf(const char* format, va_list args) __attribute__((format(printf, 1, 0)));
@@ -67,7 +68,7 @@ int perf_marker_span_leave(uint64_t id);
 
 #pragma GCC visibility pop
 
-/* 1 while a listener exists anywhere on the machine, otherwise 0. */
+/* 1 while this process has a recorder, or the machine has a listener. Otherwise 0. */
 static inline __attribute__((always_inline)) int perf_marker_enabled(void) {
 #if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
   /* Compilers do not fold an atomic load into the comparison. */

@@ -109,7 +109,25 @@ TEST(exports_are_the_versioned_and_documented_c_abi) {
     if (name != "perf_marker_gate" && reference.find(name + "(") == reference.npos) {
       FAIL(name + " has no entry in the reference");
     }
+    if (name == "perf_marker_gate") continue;
+    CHECK_CONTAINS(read_file("usr/share/man/man3/" + name + ".3"), name + "(");
   }
+  CHECK_EQ(read_file("usr/share/man/man3/PERF_MARKF.3"), ".so man3/perf_marker_printf.3\n");
+  CHECK_CONTAINS(read_file("usr/share/man/man3/perf_counter_open.3"), "ENOMEM");
+}
+
+TEST(the_macro_pkg_config_and_the_tool_agree_on_the_version) {
+  install();
+  write_file("main.c", R"(
+    #include <perf_marker.h>
+    #include <stdio.h>
+    #if !PERFRECORD_VERSION_AT_LEAST(1, 1) || PERFRECORD_VERSION_AT_LEAST(PERFRECORD_VERSION_MAJOR + 1, 0)
+    #error
+    #endif
+    int main(void) { return puts(PERFRECORD_VERSION) < 0; })");
+  const std::string version = output_of(std::string("cc main.c") + kShared + " && ./a.out");
+  CHECK_EQ(output_of("pkg-config --modversion perfrecord"), version);
+  CHECK_EQ(output_of("perf-marker --version"), "perf-marker " + version);
 }
 
 TEST(destdir_and_spaces_are_honoured) {
