@@ -143,6 +143,7 @@ Plan make_plan(Settings& settings) {
     if (traced.with_call_graph) add_call_graph(attr, settings);
     plan.events.push_back(
         blame(settings.events_source, [&] { return probe(traced.event.name, attr, plan.cpus); }));
+    plan.events.back().task_field = traced.task_field;
   }
   // The tracker's records go under the first event, so that readers show no empty extra one.
   add_tracking(plan.events[0].info.attr, settings);

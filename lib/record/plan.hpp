@@ -20,6 +20,7 @@ void add_user_stack(perf_event_attr& attr, uint32_t bytes);
 struct PlannedEvent {
   data::EventInfo info;  // as the file describes it
   std::map<int, perf_event_attr> by_cpu;
+  std::optional<size_t> task_field = {};  // see Traced
 };
 
 struct Plan {

@@ -4,6 +4,7 @@
 
 #include <perf_record.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ enum class Route { kNone, kKernel, kUser };
 struct Traced {
   events::Named event;
   bool with_call_graph = false;
+  // For a tracepoint that is about a task other than the running one: where its raw data has that
+  // task's id. It is then heard on the whole machine, and kept if the task is one of the command's.
+  std::optional<size_t> task_field = {};
 };
 
 struct Settings {

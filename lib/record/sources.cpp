@@ -56,6 +56,8 @@ Sources::Sources(Settings& settings, pid_t spared) : plan_(make_plan(settings)) 
   if (settings.command) {
     limit.make_room(plan_.cpus.size() * (plan_.events.size() + 1), settings);
     attach(settings.command);
+    attach_to_cpus();
+    if (!tasks_.empty()) tasks_[settings.command] = true;
   } else {
     attach_threads(settings, spared, limit);
   }
@@ -118,7 +120,7 @@ void Sources::attach(pid_t tid) {
       trackers_.push_back(open_into(ring, plan_.tracker, tid, 0));
       for (size_t i = 0; i < plan_.events.size(); ++i) {
         const auto attr = plan_.events[i].by_cpu.find(ring.cpu);
-        if (attr == plan_.events[i].by_cpu.end()) continue;
+        if (attr == plan_.events[i].by_cpu.end() || plan_.events[i].task_field) continue;
         samplers_.push_back(open_into(ring, attr->second, tid, i));
       }
     }
@@ -127,6 +129,46 @@ void Sources::attach(pid_t tid) {
     if (error.code() != ESRCH) throw;
   }
   if (trackers_.size() > first) lifelines_.push_back({trackers_[first].fd(), 0, 0});
+}
+
+void Sources::attach_to_cpus() {
+  constexpr size_t kPidLimit = 4 << 20;
+  for (size_t i = 0; i < plan_.events.size(); ++i) {
+    if (!plan_.events[i].task_field) continue;
+    tasks_.resize(kPidLimit);
+    perf_event_attr attr = plan_.events[i].info.attr;
+    attr.inherit = attr.disabled = attr.enable_on_exec = 0;
+    for (CpuRing& ring : rings_) {
+      try {
+        samplers_.push_back(open_into(ring, attr, -1, i));
+      } catch (const Error& error) {
+        if (error.code() != ENODEV) throw;  // the CPU is offline
+      }
+    }
+  }
+}
+
+// A task may be born on one CPU and woken on another, so this goes over all rings first.
+void Sources::learn_tasks() {
+  for (CpuRing& ring : rings_) {
+    uint64_t position = ring.ring.tail();
+    while (const auto record = ring.ring.at(position, ring.marked - position)) {
+      position += record->bytes.size();
+      if (record->header().type != PERF_RECORD_FORK) continue;
+      const auto tid = static_cast<uint32_t>(core::Words{record->body()}[1]);
+      if (tid < tasks_.size()) tasks_[tid] = true;
+    }
+  }
+}
+
+bool Sources::is_about_a_stranger(core::Record record) {
+  const PlannedEvent& event = plan_.events[event_of_id_[core::Words{record.body()}[0]]];
+  if (!event.task_field) return false;
+  const auto sample = core::parse_sample(event.info.attr, record);
+  uint32_t tid = 0;
+  if (!sample || sample->raw.size() < *event.task_field + sizeof tid) return true;
+  memcpy(&tid, sample->raw.data() + *event.task_field, sizeof tid);
+  return tid >= tasks_.size() || !tasks_[tid];
 }
 
 core::Event Sources::open_into(CpuRing& ring, const perf_event_attr& attr, pid_t tid,
@@ -184,12 +226,14 @@ bool Sources::wanted(CpuRing& ring, core::Record record, const Regions& regions)
     return matters;
   }
   if (!is_sample) return true;
+  if (!tasks_.empty() && is_about_a_stranger(record)) return false;
   return regions.overlaps(sample->time, sample->time) &&
          (!may_duplicate_ ||
           ring.duplicates.accept(sample->tid, event_of_id_[sample->id], sample->id, sample->time));
 }
 
 void Sources::drain(const Regions& regions, const std::function<void(core::Record)>& visit) {
+  if (!tasks_.empty()) learn_tasks();
   for (CpuRing& ring : rings_) {
     ring.ring.drain_to(ring.marked, [&](core::Record record) {
       const auto own = with_own_id(record);

@@ -63,6 +63,9 @@ class Sources {
   void map_rings(Settings& settings);
   void attach_threads(Settings& settings, pid_t spared, FileLimit& limit);
   void attach(pid_t tid);
+  void attach_to_cpus();
+  void learn_tasks();
+  bool is_about_a_stranger(core::Record record);
   core::Event open_into(CpuRing& ring, const perf_event_attr& attr, pid_t tid, size_t event);
   std::optional<core::Record> with_own_id(core::Record record);
   bool wanted(CpuRing& ring, core::Record record, const Regions& regions);
@@ -73,6 +76,7 @@ class Sources {
   std::vector<core::Event> samplers_;
   std::vector<pollfd> lifelines_;  // one tracker of each thread
   std::unordered_map<uint64_t, size_t> event_of_id_;
+  std::vector<bool> tasks_;  // by id, the command's; empty unless an event has a task_field
   bool may_duplicate_ = false;
   std::string relabelled_;
   uint64_t shared_samples_ = 0;

@@ -98,7 +98,10 @@ bool has_perfmon() {
 std::string persist() {
   const std::string path = tools::find_tracefs() + "/persistent_events";
   if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS)) {
-    if (errno != ENOENT) core::throw_errno("run as root; cannot write " + path);
+    const int code = errno;
+    if (code != ENOENT && core::markers_supported()) {
+      core::throw_errno("run as root; cannot write " + path, code);
+    }
     throw Error(ENOENT, "boot a kernel with the perf-markers series and CONFIG_PERF_PERSISTENT=y");
   }
   if (!has_perfmon()) throw Error(EPERM, "making one needs CAP_PERFMON; run as root");

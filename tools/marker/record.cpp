@@ -39,7 +39,7 @@ void summarise(const Session& session, const Settings& settings, bool quiet) {
   if (quiet) return;
   const bool user = settings.route == Route::kUser;
   tools::warn(core::strf("wrote %s: %" PRIu64 " markers by the %s route, %" PRIu64
-                         " other samples, %.1f MB",
+                         " other samples, %.3f MB",
                          settings.output.c_str(), totals.markers, user ? "user" : "kernel",
                          totals.samples - totals.markers, static_cast<double>(totals.bytes) / 1e6));
   if (user && !totals.markers) {

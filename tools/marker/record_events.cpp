@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "marker/record_events.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <sstream>
 
@@ -75,6 +77,30 @@ void trace_occurrences(Settings& settings) {
   settings.events = std::move(sampled);
 }
 
+// A task's own events see only the wake-ups that it makes, so this one is for the whole machine.
+record::Traced wakeups(Settings& settings) {
+  constexpr ino_t kFirstPidNamespace = 0xeffffffc;
+  struct stat link {};
+  if (stat("/proc/self/ns/pid", &link) == 0 && link.st_ino != kFirstPidNamespace) {
+    throw core::Error(EINVAL, "a tracepoint's pids mean nothing inside a pid namespace");
+  }
+  record::Traced traced = tracepoint(kWakeups, false);
+  const core::Event trial(traced.event.attr);
+  const std::string format = tools::tracepoint_format(kWakeups);
+  const size_t field = format.find(" pid;");
+  size_t offset = 0;
+  if (field == format.npos || sscanf(format.c_str() + field, " pid; offset:%zu", &offset) != 1) {
+    throw core::Error(EINVAL, std::string(kWakeups) + " has no pid field in this kernel");
+  }
+  try {
+    const core::Event wide(traced.event.attr, core::Scope::of_cpu(core::online_cpus().front()));
+    traced.task_field = offset;
+  } catch (const core::Error& error) {
+    settings.notes += std::string("leaving out wakers outside the command: ") + error.what() + "\n";
+  }
+  return traced;
+}
+
 void add_causes_of_delay(Settings& settings, Words& tracepoints, const std::string& no_kernel) {
   settings.switches = true;
   if (!has(settings, PERF_COUNT_SW_PAGE_FAULTS)) {
@@ -97,9 +123,7 @@ void add_causes_of_delay(Settings& settings, Words& tracepoints, const std::stri
   }
   if (std::count(tracepoints.begin(), tracepoints.end(), kWakeups)) return;
   try {
-    const record::Traced wakeups = tracepoint(kWakeups, false);
-    const core::Event trial(wakeups.event.attr);
-    settings.traced.push_back(wakeups);
+    settings.traced.push_back(wakeups(settings));
     tracepoints.emplace_back(kWakeups);
   } catch (const core::Error& error) {
     settings.notes += std::string("leaving out wakers: ") + error.what() + "\n";

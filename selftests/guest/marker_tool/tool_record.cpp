@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 #include <set>
 #include <thread>
@@ -176,17 +175,7 @@ TEST_ON_BOTH_ROUTES(every_recorder_of_a_program_hears_it) {
 
 HELPER(record_sleep) {
   PERF_SPAN("nap");
-  const Gate wake;
-  std::atomic<pid_t> sleeper = 0;
-  const std::jthread thread([&] {
-    sleeper = gettid();
-    wake.wait();
-  });
-  CHECK(eventually([&] {
-    return sleeper &&
-           read_file(strf("/proc/%d/stat", sleeper.load())).find(") S ") != std::string::npos;
-  }));
-  wake.open();
+  in_thread([] { usleep(20'000); });
   return 0;
 }
 
@@ -196,6 +185,15 @@ TEST_ON_BOTH_ROUTES(collects_the_causes_of_delay_or_says_what_it_left_out) {
       "HOME=$PWD " + harness::stock_perf() +
       " script -f -G --show-switch-events -F event | grep -oE '[a-z_:-]+:|SWITCH' | sort -u";
   output_of(recorder("-g") + helper_command("record_sleep"));
+#ifdef __SANITIZE_THREAD__
+  const std::string threads = "3\n";  // with the sanitizer's own
+#else
+  const std::string threads = "2\n";
+#endif
+  // The thread that a timer woke is there, and no task that is not the command's.
+  CHECK_EQ(output_of("HOME=$PWD " + harness::stock_perf() +
+                     " script -F trace:trace | grep -o ' pid=[0-9]*' | sort -u | wc -l"),
+           threads);
   const std::string as_root = output_of(events + "; rm perf.data");
   for (const char* name : {"SWITCH", "page-faults:", "context-switches:", "sched:sched_waking:"}) {
     CHECK_CONTAINS(as_root, name);
