@@ -181,17 +181,29 @@ class Runner {
 void explore(Runner& runner, uint32_t seed, uint64_t seconds, uint64_t wanted) {
   harness::note(strf("SEED=%u", seed));
   support::Dice dice{std::mt19937(seed)};
-  std::vector<Program> corpus;
+  struct Kept {
+    Program program;
+    uint64_t took_ns;
+  };
+  std::vector<Kept> corpus;
+  // Slow programs breed slow programs, so take the quickest of a few.
+  const auto parent = [&]() -> const Program& {
+    const Kept* best = &dice.among(corpus);
+    for (int left = dice.below(6); left--;) {
+      if (const Kept& other = dice.among(corpus); other.took_ns < best->took_ns) best = &other;
+    }
+    return best->program;
+  };
   uint64_t programs = 0;
   uint64_t steps = 0;
   const uint64_t start = monotonic_ns();
   uint64_t noted_at = start;
   for (bool last = false; !last;) {
     const uint32_t number = dice.word();
-    const Program program = corpus.size() < 20 || dice.one_in(4)
-                                ? Program::fresh(number)
-                                : dice.among(corpus).changed(number);
-    if (runner.run(program)) corpus.push_back(program);
+    const Program program =
+        corpus.size() < 20 || dice.one_in(4) ? Program::fresh(number) : parent().changed(number);
+    const uint64_t began = monotonic_ns();
+    if (runner.run(program)) corpus.push_back({program, monotonic_ns() - began});
     ++programs;
     steps += program.steps.size();
 
