@@ -61,27 +61,31 @@ Words Profiler::explain_unnamed(EventRoles& roles) const {
   constexpr uint64_t kManyPercent = 5;
   if (!top_) return {};
   struct Cause {
-    uint64_t samples = 0;
-    bool has_no_names = false;
+    std::map<const RecordedEvent*, uint64_t> samples;
+    bool matters = false;
   };
   std::map<std::string, Cause> causes;
-  uint64_t all = 0;
+  std::map<const RecordedEvent*, uint64_t> all;
+  for (uint32_t key = 0; key < keys_.size(); ++key) all[keys_[key].first] += counts_[key];
   for (uint32_t key = 0; key < keys_.size(); ++key) {
     const auto& [event, function] = keys_[key];
-    if (is_scheduler(roles.of(*event))) continue;
-    all += counts_[key];
+    if (function.symbol || is_scheduler(roles.of(*event))) continue;
     const Binary* const binary = function.binary;
-    if (function.symbol) continue;
     Cause& cause = causes[binary ? binary->explain_unnamed()
                                  : "the recording does not say what was mapped there"];
-    cause.samples += counts_[key];
-    cause.has_no_names = binary && binary->has_no_names();
+    cause.samples[event] += counts_[key];
+    cause.matters |= (binary && binary->has_no_names()) ||
+                     cause.samples[event] * 100 >= all[event] * kManyPercent;
   }
   Words warnings;
   for (const auto& [text, cause] : causes) {
-    if (!cause.has_no_names && cause.samples * 100 < all * kManyPercent) continue;
-    warnings.push_back(core::strf("%" PRIu64 " of %" PRIu64 " samples have no name: %s",
-                                  cause.samples, all, text.c_str()));
+    if (!cause.matters) continue;
+    const auto share = [&](const auto& one) {
+      return static_cast<double>(one.second) / static_cast<double>(all[one.first]);
+    };
+    const auto& [event, samples] = *std::ranges::max_element(cause.samples, {}, share);
+    warnings.push_back(core::strf("%" PRIu64 " of %" PRIu64 " samples of %s have no name: %s",
+                                  samples, all[event], event->name.c_str(), text.c_str()));
   }
   return warnings;
 }

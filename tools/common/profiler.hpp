@@ -2,6 +2,8 @@
 // Counts samples by function, for any stretches of any threads.
 #pragma once
 
+#include <algorithm>
+
 #include "common/coverage.hpp"
 #include "common/event_roles.hpp"
 #include "common/range_sums.hpp"
@@ -22,7 +24,8 @@ struct Profile {
   std::vector<Hot> hottest;
 
   [[nodiscard]] double percent(const Hot& hot) const {
-    return 100 * static_cast<double>(hot.weight.total) / static_cast<double>(total.total);
+    return 100 * static_cast<double>(hot.weight.total) /
+           static_cast<double>(std::max<uint64_t>(total.total, 1));
   }
 };
 

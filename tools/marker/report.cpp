@@ -14,7 +14,7 @@ class Summary : public Accountant {
   Summary(Reader& reader, Binaries& binaries, const ReportOptions& options)
       : Accountant(reader, binaries, options.spans, options.top), options_(options) {}
 
-  Findings find() {
+  Findings find(Chosen& chosen) {
     Findings findings{read(),
                       reader().lost(),
                       matcher().without_end(),
@@ -36,7 +36,7 @@ class Summary : public Accountant {
       }
       const auto ranked = tally->ranking.slowest_first();
       row.slowest.resize(ranked.size());
-      for (size_t i = 0; i < ranked.size(); ++i) chosen_[ranked[i].ordinal] = &row.slowest[i];
+      for (size_t i = 0; i < ranked.size(); ++i) chosen[ranked[i].ordinal] = &row.slowest[i];
     }
     findings.pass.warn(profiler().explain_unnamed(roles()));
     findings.pass.warn(names_.warnings());
@@ -44,8 +44,6 @@ class Summary : public Accountant {
       findings.pass.warn({"with this many spans, medians and p99s may be up to 0.4% too low"});
     return findings;
   }
-
-  [[nodiscard]] const std::unordered_map<uint64_t, SlowSpan*>& chosen() const { return chosen_; }
 
  private:
   struct Tally {
@@ -91,7 +89,6 @@ class Summary : public Accountant {
   std::vector<std::unique_ptr<Tally>> tallies_;  // by the name's number
   PerSpan<Tally*> tally_of_;
   size_t exact_room_ = kExactBytes;
-  std::unordered_map<uint64_t, SlowSpan*> chosen_;
 };
 
 }  // namespace
@@ -101,18 +98,19 @@ int report(const ReportOptions& options) {
   if (options.slowest) source.emplace(options.input);
   Reader first = source ? source->open() : Reader(options.input);
   Binaries binaries(first, options.kallsyms);
-  Summary summary(first, binaries, options);
-  Findings findings = summary.find();
+  Chosen chosen;
+  Findings findings = Summary(first, binaries, options).find(chosen);
+  EventRoles roles(first);
   const auto print = [&] {
-    options.json ? print_json(findings) : print_text(findings, options, summary.roles());
+    options.json ? print_json(findings) : print_text(findings, options, roles);
     print_warnings(findings.pass.warnings);
     return 0;
   };
-  if (!source || summary.chosen().empty()) return print();
+  if (!source || chosen.empty()) return print();
 
   // The findings will point to its events.
   Reader second = source->open();
-  examine(second, binaries, options, summary.chosen(), findings);
+  examine(second, binaries, options, chosen, findings);
   return print();
 }
 

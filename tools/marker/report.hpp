@@ -79,9 +79,11 @@ struct Findings {
   Words notes;  // what the recording cannot tell
 };
 
-// Reads the recording again, and fills in each span of `chosen`, which is by ordinal.
-void examine(Reader& reader, Binaries& binaries, const ReportOptions& options,
-             const std::unordered_map<uint64_t, SlowSpan*>& chosen, Findings& findings);
+using Chosen = std::unordered_map<uint64_t, SlowSpan*>;  // by ordinal
+
+// Reads the recording again, and fills in the chosen spans.
+void examine(Reader& reader, Binaries& binaries, const ReportOptions& options, const Chosen& chosen,
+             Findings& findings);
 
 void print_text(Findings& findings, const ReportOptions& options, EventRoles& roles);
 void print_json(Findings& findings);

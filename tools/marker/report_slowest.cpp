@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 
+#include "common/span_names.hpp"
 #include "marker/report.hpp"
 
 namespace marker_tool {
@@ -15,7 +16,9 @@ constexpr size_t kMaxValues = 32;
 constexpr size_t kMaxStrings = 8;
 constexpr size_t kMaxWaits = 16;
 constexpr size_t kMaxWakers = 4;
-constexpr size_t kMaxInner = 16;
+constexpr size_t kMaxInner = 8;
+// Further names inside one span are counted together.
+constexpr size_t kMaxInnerNames = 64;
 // A marker is offered to this many of the spans that it is inside, so that its cost is bounded.
 constexpr size_t kMaxDepth = 32;
 
@@ -23,12 +26,12 @@ template <typename Items, typename Time>
 void keep_longest(Items& items, size_t count, Time time) {
   std::ranges::stable_sort(items, std::greater(), time);
   items.resize(std::min(items.size(), count));
+  items.shrink_to_fit();
 }
 
 class Examiner : public Accountant {
  public:
-  Examiner(Reader& reader, Binaries& binaries, const ReportOptions& options,
-           const std::unordered_map<uint64_t, SlowSpan*>& chosen)
+  Examiner(Reader& reader, Binaries& binaries, const ReportOptions& options, const Chosen& chosen)
       : Accountant(reader, binaries, options.spans, options.top),
         chosen_(chosen),
         coverage_(options.spans.scope),
@@ -55,19 +58,25 @@ class Examiner : public Accountant {
         }
       }
       if (knows_waits) span.waits = waits_in(subject.waits);
-      for (auto& [name, inner] : subject.inner) span.inner.push_back(std::move(inner));
-      keep_longest(span.inner, kMaxInner,
-                   [](const InnerSpans& inner) { return inner.times.total; });
+      keep_longest(subject.inner, kMaxInner, [](const Inner& inner) { return inner.times.total; });
+      for (const Inner& inner : std::exchange(subject.inner, {})) {
+        span.inner.push_back({inner_names_[inner.name], inner.times, inner.unfinished});
+      }
     }
     add_notes(findings, clock, faults);
   }
 
  private:
+  struct Inner {
+    uint32_t name = 0;
+    bool unfinished = false;
+    Weight times;
+  };
   struct Subject {
     SlowSpan* span;
     bool open = true;
     Ranges waits;
-    std::map<std::string, InnerSpans> inner;
+    std::vector<Inner> inner;
   };
   struct Open {
     std::optional<size_t> subject;
@@ -128,12 +137,20 @@ class Examiner : public Accountant {
     return open.subject || !open.outer.empty();
   }
 
+  Inner& inner_of(std::vector<Inner>& all, std::string_view name) {
+    const uint32_t number = inner_names_.number_of(name);
+    if (const auto found = std::ranges::find(all, number, &Inner::name); found != all.end())
+      return *found;
+    if (all.size() >= kMaxInnerNames && name != SpanNames::kOthers)
+      return inner_of(all, SpanNames::kOthers);
+    return all.emplace_back(Inner{number, false, {}});
+  }
+
   void settled(const Span& span, const Account& account) override {
     const Open& open = open_[span];
     for (const size_t outer : open.outer) {
       if (!subjects_[outer].open || account.fate == Account::kAbandoned) continue;
-      InnerSpans& inner = subjects_[outer].inner[span.name];
-      inner.name = span.name;
+      Inner& inner = inner_of(subjects_[outer].inner, span.name);
       ++inner.times.count;
       inner.times.total += account.duration;
       inner.unfinished |= account.fate == Account::kUnfinished;
@@ -238,11 +255,12 @@ class Examiner : public Accountant {
     return waits;
   }
 
-  const std::unordered_map<uint64_t, SlowSpan*>& chosen_;
+  const Chosen& chosen_;
   Coverage coverage_;
   Unwinder unwinder_;
   Describer describer_;
   ThreadNames names_;
+  SpanNames inner_names_;
   std::deque<Subject> subjects_;
   PerSpan<Open> open_;
   bool too_deep_ = false;
@@ -255,8 +273,8 @@ class Examiner : public Accountant {
 
 }  // namespace
 
-void examine(Reader& reader, Binaries& binaries, const ReportOptions& options,
-             const std::unordered_map<uint64_t, SlowSpan*>& chosen, Findings& findings) {
+void examine(Reader& reader, Binaries& binaries, const ReportOptions& options, const Chosen& chosen,
+             Findings& findings) {
   Examiner examiner(reader, binaries, options, chosen);
   examiner.read();
   examiner.finish(findings);

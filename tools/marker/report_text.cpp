@@ -105,6 +105,7 @@ Words show_hottest(const std::string& total, const std::optional<Profile>& profi
   if (!profile || profile->hottest.empty()) return {total};
   Words shown;
   for (const Profile::Hot& hot : profile->hottest) {
+    if (!shown.empty() && profile->percent(hot) < 1) break;
     shown.push_back(strf("%.0f%% ", profile->percent(hot)) + show_frame(hot.function));
   }
   shown.front().insert(0, total + ": ");
@@ -131,8 +132,8 @@ void print_waits(const std::vector<Wait>& waits) {
 void print_slow_span(const std::string& name, size_t rank, const SlowSpan& span) {
   const Account& account = span.account;
   const bool unfinished = account.fate == Account::kUnfinished;
-  printf("\n%s #%zu: %s%s%s, in %s from %" PRIu64 ".%06" PRIu64 "\n", escape(name).c_str(), rank,
-         unfinished ? "at least " : "", show_duration(account.duration).c_str(),
+  printf("\n%s #%zu: %s%s%s, begun by %s at %" PRIu64 ".%06" PRIu64 "\n", escape(name).c_str(),
+         rank, unfinished ? "at least " : "", show_duration(account.duration).c_str(),
          unfinished ? " (unfinished)" : "", show_thread(span.task.tid, span.thread_name).c_str(),
          span.begin / 1'000'000'000, span.begin / 1000 % 1'000'000);
   Words sent;

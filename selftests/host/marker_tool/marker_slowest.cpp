@@ -60,7 +60,7 @@ TEST(explains_a_span_from_switch_records_or_from_sched_switch) {
 TEST(says_the_same_in_text_and_from_a_pipe) {
   save(one_request().bytes());
   CHECK_CONTAINS(succeed("cat perf.data | perf-marker report --slowest 2 -i -").out, R"(
-request #1: 1.00 us, in server (10) from 0.000001
+request #1: 1.00 us, begun by server (10) at 0.000001
   sent     id=7, "cache miss", and 1 more
   time     450 ns running, 150 ns runnable, 400 ns blocked, 0 ns queued
   blocked  400 ns, woken by holder (11), in
