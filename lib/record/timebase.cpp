@@ -30,7 +30,7 @@ uint64_t perf_time() {
 bool kernel_uses_counter() {
   std::string source;
   std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
-  return source == "tsc" || source == "arch_sys_counter";
+  return source == "tsc" || source == "tsc-early" || source == "arch_sys_counter";
 }
 
 Timebase::Timebase(bool with_counter) : with_counter_(with_counter), offset_(namespace_offset()) {

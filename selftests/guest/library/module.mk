@@ -23,8 +23,8 @@ build/fuzz/area: $(AREA_FUZZER_SOURCES:%=build/fuzz/obj/%.o)
 fuzz-user-route: ## fuzz the reader of the user route's memory (FUZZ_RUNS=, FUZZ_SEED=)
 	$(Q)scripts/deps fuzz
 	$(Q)$(MAKE) build/fuzz/area
-	$(Q)build/fuzz/area -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -artifact_prefix=build/fuzz/ \
-		2>build/fuzz/area.log || { tail -n 40 build/fuzz/area.log; exit 1; }
+	$(Q)build/fuzz/area -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -len_control=0 -max_len=1024 \
+		-artifact_prefix=build/fuzz/ 2>build/fuzz/area.log || { tail -n 40 build/fuzz/area.log; exit 1; }
 	$(Q)grep DONE build/fuzz/area.log
 
 SAMPLY := $(CACHE)/samply/bin/samply

@@ -176,7 +176,7 @@ TEST_ON_BOTH_ROUTES(every_recorder_of_a_program_hears_it) {
 HELPER(record_sleep) {
   PERF_SPAN("nap");
   in_thread([] { usleep(20'000); });
-  return 0;
+  _exit(0);  // LeakSanitizer would start a thread
 }
 
 TEST_ON_BOTH_ROUTES(collects_the_causes_of_delay_or_says_what_it_left_out) {

@@ -81,6 +81,9 @@ TEST(init_copes_with_a_growing_pool_and_puts_the_limit_back) {
 
 TEST(a_handler_may_exit_during_any_call) {
   require_perf();
+#ifdef __SANITIZE_THREAD__
+  harness::skip("ThreadSanitizer reports any exit() from a handler");
+#endif
   for (int round = 0; round < 20; ++round) {
     harness::in_child([round] {
       perf_record* const record = must_init();
