@@ -15,9 +15,7 @@ test-sanitizers: ## test the library and the tools under ASan with UBSan, and un
 	@$(MAKE) -j $(JOBS) SANITIZE=address,undefined CXXFLAGS='-O0 -g1' test-sanitized
 	@$(MAKE) -j $(JOBS) SANITIZE=thread CXXFLAGS='-O0 -g1' test-sanitized
 
-# The tee is preloaded ahead of ASan's runtime.
-SANITIZER_OPTIONS := ASAN_OPTIONS=verify_asan_link_order=0 \
-	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/selftests/host/tsan.supp
+SANITIZER_OPTIONS := TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/selftests/host/tsan.supp
 .SECONDEXPANSION:
 test-sanitized: $$(filter-out $(B)/bin/perf $(B)/bin/perf-bench%,$$(PROGRAMS) $$(HOST_PROGRAMS))
 	@set -f; $(SANITIZER_OPTIONS) $(B)/bin/perf-hosttests --slow 5 $(T)

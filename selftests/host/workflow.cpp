@@ -246,6 +246,17 @@ TEST(ubuntus_perf_is_found_behind_its_wrapper) {
   CHECK_EQ(tools::find_stock_perf("."), "./usr/bin/perf");
 }
 
+TEST(the_readme_counts_each_series_patches) {
+  const std::string readme = read_file(harness::source_path("README.md"));
+  for (const auto& base : std::filesystem::directory_iterator(harness::source_path("patches"))) {
+    int patches = 0;
+    for (const auto& file : std::filesystem::directory_iterator(base)) {
+      patches += file.path().extension() == ".patch";
+    }
+    CHECK_CONTAINS(readme, strf("%s (%d patches)", base.path().filename().c_str(), patches));
+  }
+}
+
 TEST(the_uapi_header_compiles_as_c99_and_cxx_with_stock_and_patched_headers) {
   write_file("use.c", R"(#include <perf_marker_abi.h>
     typedef char sizes[sizeof(struct perf_event_marker) == 24 &&
