@@ -3,9 +3,9 @@
 OUR_FILES = $(shell git ls-files --cached --others --exclude-standard | grep -Ev '^(kernel/src|uapi|patches)/')
 FILES ?= $(filter %.cpp %.c,$(OUR_FILES))
 
-.PHONY: lint lint-deps lint-format lint-shell lint-tidy lint-patches
-lint: ## run clang-format, shellcheck, checkpatch and clang-tidy
-	@$(MAKE) -j $(JOBS) -O lint-format lint-shell lint-patches lint-tidy
+.PHONY: lint lint-deps lint-format lint-shell lint-python lint-tidy lint-patches
+lint: ## run clang-format, shellcheck, ruff, mypy, checkpatch and clang-tidy
+	@$(MAKE) -j $(JOBS) -O lint-format lint-shell lint-python lint-patches lint-tidy
 
 lint-deps:
 	@scripts/deps base lint
@@ -15,6 +15,16 @@ lint-format: lint-deps
 
 lint-shell: lint-deps
 	@shellcheck -x $$(grep -lE '^(#!/bin/(ba)?sh|# shellcheck shell=)' $(filter-out %.md,$(OUR_FILES)))
+
+# Debian has no ruff.
+RUFF ?= $(or $(shell command -v ruff),$(CACHE)/ruff/bin/ruff)
+$(CACHE)/ruff/bin/ruff:
+	@command -v micromamba >/dev/null || { echo 'install ruff, or micromamba to fetch it' >&2; exit 1; }
+	@micromamba create -q -y -p $(CACHE)/ruff -c conda-forge ruff
+
+lint-python: lint-deps $(RUFF)
+	@$(RUFF) check -q --no-cache $(filter %.py,$(OUR_FILES))
+	@mypy --strict --cache-dir /dev/null --no-error-summary $(filter %.py,$(OUR_FILES))
 
 lint-patches: lint-deps $(KTREE)/Makefile
 	@kernel/checkpatch

@@ -217,6 +217,12 @@ TEST(script_reads_the_software_event) {
   check_all_kinds(scripted());
 }
 
+TEST(markers_stay_in_a_group_with_software_events) {
+  CHECK_EQ(run(kRecord + "-e '{marker,page-faults}:S'"s + workload("kinds")).find("regrouped"),
+           std::string::npos);
+  CHECK_CONTAINS(run("perf evlist -g"), "{marker,page-faults}");
+}
+
 TEST(script_reads_the_distributions_recording) {
   const std::string folder = std::filesystem::path(harness::stock_perf()).parent_path();
   run(folder + "/" + kRecord + "-R -e marker/name=renamed/" + workload("kinds"));
