@@ -146,7 +146,7 @@ core::Fd create_output(const std::string& path) {
     }
     const std::string old = path + ".old";
     if (rename(path.c_str(), old.c_str())) {
-      core::throw_errno("cannot keep the earlier " + path + " as " + old);
+      core::throw_errno(core::strf("cannot keep the earlier %s as %s", path.c_str(), old.c_str()));
     }
   }
 }

@@ -14,8 +14,8 @@ TEE_SENDER := $(addprefix $(B)/obj/tools/marker/tee/send/,routes.o user_route.o)
 TEE_OBJECTS := $(call objects,$(wildcard tools/marker/tee/*.cpp)) $(TEE_SENDER)
 EXAMPLE_DECODER := $(B)/lib/request-decoder.so
 $(B)/obj/tools/marker/tee/%.o $(B)/obj/examples/decoder/%.o: EXTRA_FLAGS += -fPIC -fno-sanitize=all
-# A distribution's hardening would add symbols that only glibc has.
-$(TEE_OBJECTS): EXTRA_FLAGS += -U_FORTIFY_SOURCE -fno-stack-protector
+# A distribution's defaults would add symbols that only glibc has.
+$(TEE_OBJECTS): EXTRA_FLAGS += -U_FORTIFY_SOURCE -fno-stack-protector $(if $(filter arm64,$(ARCH)),-mno-outline-atomics)
 $(TEE_OBJECTS): EXTRA_CXXFLAGS += -fno-exceptions -fvisibility=hidden -U_GLIBCXX_ASSERTIONS
 $(TEE_SENDER): $(B)/obj/tools/marker/tee/send/%.o: lib/send/%.cpp
 	$(call say,CXX)
