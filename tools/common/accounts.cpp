@@ -44,6 +44,10 @@ Pass Accountant::read() {
 }
 
 void Accountant::start_following(const Span& span, Open& open, uint64_t time) {
+  if (!scheduler_.knows_states()) {
+    open.account.split.states[kUnknown] -= time;
+    return;
+  }
   Scheduler::Thread& thread = *open.stays.back().thread;
   scheduler_.settle(thread, time);
   open.followed_from = thread.times;
@@ -51,6 +55,10 @@ void Accountant::start_following(const Span& span, Open& open, uint64_t time) {
 }
 
 void Accountant::stop_following(const Span& span, Open& open, uint64_t time) {
+  if (!scheduler_.knows_states()) {
+    open.account.split.states[kUnknown] += time;
+    return;
+  }
   Scheduler::Thread& thread = *open.stays.back().thread;
   scheduler_.settle(thread, time);
   for (size_t state = 0; state < thread.times.size(); ++state) {
@@ -64,9 +72,7 @@ void Accountant::stop_following(const Span& span, Open& open, uint64_t time) {
   if (!open.wanted) return;
   if (!open.stays.empty()) stop_following(span, open, marker.time);
   Scheduler::Thread& thread = scheduler_.thread(span.inside.back());
-  Stay& stay = open.stays.emplace_back();
-  stay.thread = &thread;
-  stay.samples = profiler_.open(thread.task);
+  Stay& stay = open.stays.emplace_back(thread, profiler_);
   if (marker.read.size()) stay.counters = counters_.read(&marker, thread);
   start_following(span, open, marker.time);
   thread_entered(span);

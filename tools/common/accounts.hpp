@@ -62,6 +62,8 @@ class Accountant : SpanMatcher::Observer {
 
  private:
   struct Stay {
+    Stay(Scheduler::Thread& entered, Profiler& profiler)
+        : thread(&entered), samples(profiler.open(entered.task)) {}
     Scheduler::Thread* thread;
     RangeSums::Range samples;
     Counters::Reading counters;

@@ -57,8 +57,21 @@ class Durations {
 
   template <typename Values>
   static uint64_t nth(Values& values, uint64_t rank) {
+    auto end = values.end();
+    // Counting many values by their first bits is far quicker than comparing them.
+    if (constexpr size_t kClasses = 1 << 15; values.size() > kClasses) {
+      const auto class_of = [](uint64_t value) {
+        return std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16;
+      };
+      std::vector<uint32_t> counts(kClasses);
+      for (const uint64_t value : values) ++counts[class_of(value)];
+      uint32_t wanted = 0;
+      while (rank >= counts[wanted]) rank -= counts[wanted++];
+      end = std::partition(values.begin(), end,
+                           [&](uint64_t value) { return class_of(value) == wanted; });
+    }
     const auto place = values.begin() + static_cast<ptrdiff_t>(rank);
-    std::nth_element(values.begin(), place, values.end());
+    std::nth_element(values.begin(), place, end);
     return *place;
   }
 

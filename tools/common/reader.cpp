@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cinttypes>
+#include <new>
 
 #include "common/reader_stream.hpp"
 #include "core/text.hpp"
@@ -29,6 +30,10 @@ std::optional<size_t> id_position(uint64_t sample_type, uint64_t before) {
   if (sample_type & PERF_SAMPLE_IDENTIFIER) return 0;
   if (sample_type & PERF_SAMPLE_ID) return std::popcount(sample_type & before);
   return std::nullopt;
+}
+
+[[gnu::noinline]] uint64_t time_in_trailer(const perf_event_attr& attr, Record record) {
+  return core::parse_trailer(attr, record).value_or(core::Sample{}).time;
 }
 
 }  // namespace
@@ -121,6 +126,10 @@ void Reader::add_event(std::string_view attr, std::string_view ids) {
   event->index = events_.size();
   event->attr = load<perf_event_attr>(attr);
   event->name = strf("event %u:%#llx", event->attr.type, event->attr.config);
+  if (const uint64_t type = event->attr.sample_type; type & PERF_SAMPLE_TIME) {
+    event->time_word =
+        std::popcount(type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
+  }
   const core::Words words{ids};
   for (size_t i = 0; i < words.size(); ++i) {
     event->ids.push_back(words[i]);
@@ -328,13 +337,9 @@ const RecordedEvent* Reader::event_of(Record record) const {
   const uint32_t type = record.header().type;
   const RecordedEvent* const event = type < format::kRecordAttr ? event_of(record) : nullptr;
   if (!event) return 0;
-  if (type != PERF_RECORD_SAMPLE) {
-    return core::parse_trailer(event->attr, record).value_or(core::Sample{}).time;
-  }
-  const auto has = [&](uint64_t field) -> size_t { return (event->attr.sample_type & field) != 0; };
-  const size_t index = has(PERF_SAMPLE_IDENTIFIER) + has(PERF_SAMPLE_IP) + has(PERF_SAMPLE_TID);
+  if (type != PERF_RECORD_SAMPLE) return time_in_trailer(event->attr, record);
   const core::Words words{record.body()};
-  return has(PERF_SAMPLE_TIME) && index < words.size() ? words[index] : 0;
+  return event->time_word < words.size() ? words[event->time_word] : 0;
 }
 
 void Reader::find_marker(Entry& entry) const {
@@ -343,7 +348,8 @@ void Reader::find_marker(Entry& entry) const {
       attr.type == marker_pmu_ || attr.sample_type & PERF_SAMPLE_MARKER ||
       (attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_USERSPACE_EVENT);
   if (entry.from_listener) {
-    entry.marker = core::parse_marker(entry.sample);
+    // In place: to copy what was stored a moment ago stalls the CPU.
+    new (&entry.marker) std::optional(core::parse_marker(entry.sample));
   } else if (!knows_pmus_ && attr.type >= PERF_TYPE_MAX && !attr.config) {
     // The list of PMUs comes last, so a cut-off file has none. Judge by the sample's shape.
     const auto marker = core::parse_marker(entry.sample);

@@ -2,6 +2,7 @@
 // Reads perf.data as a stream: file and pipe mode, compressed or not. Link with -lzstd.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -69,6 +70,7 @@ struct RecordedEvent {
   perf_event_attr attr{};  // as much of it as we know
   std::vector<uint64_t> ids;
   std::string name;
+  size_t time_word = SIZE_MAX;  // where its samples have their time
 };
 
 // A record and what could be decoded of it. It is valid until the next one is read.
@@ -104,6 +106,8 @@ class Reader {
         header.size > ahead_.size()) {
       return next_of_any_kind();
     }
+    // Each size leads to the next header, so the CPU would otherwise wait for every cache line.
+    __builtin_prefetch(&ahead_[std::min<size_t>(1024, ahead_.size() - 1)]);
     return core::Record{take(ahead_, header.size)};
   }
 

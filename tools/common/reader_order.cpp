@@ -148,6 +148,7 @@ class Sorter {
     const std::string_view taken(stretch.next,
                                  8 + load<perf_event_header>({stretch.next + 8, 8}).size);
     stretch.next += taken.size();
+    __builtin_prefetch(stretch.next + std::min<ptrdiff_t>(512, stretch.end - stretch.next));
     if (stretch.next == stretch.end) {
       index = held_.back().second;
       held_.pop_back();

@@ -14,7 +14,7 @@
 namespace tools {
 namespace {
 
-constexpr size_t kBufferSize = 4 * ByteStream::kMaxPeek;
+constexpr size_t kBufferSize = 2 * ByteStream::kMaxPeek;
 
 void move_to_front(std::string& buffer, size_t& begin, size_t& end) {
   memmove(buffer.data(), buffer.data() + begin, end - begin);

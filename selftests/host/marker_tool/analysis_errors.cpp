@@ -75,6 +75,14 @@ TEST(a_recording_without_markers_says_how_to_make_one) {
   CHECK_CONTAINS(succeed("perf-marker report").err, "record with `perf marker record`");
 }
 
+TEST(percentiles_of_many_durations_are_exact) {
+  tools::Durations durations;
+  size_t room = SIZE_MAX;
+  for (uint64_t i = 0; i < 100'000; ++i) durations.add(1 + i * 7919 % 100'000, room);
+  CHECK_EQ(durations.percentile(50), 50'000);
+  CHECK_EQ(durations.percentile(99), 99'000);
+}
+
 TEST(percentiles_stay_close_once_exact_values_have_no_room) {
   tools::Durations durations;
   size_t room = 400;
