@@ -20,7 +20,8 @@ struct seq_file;
 /**
  * struct perf_persistent_def - the definition of a persistent event
  * @name: what it is called
- * @pages: the data pages in each CPU's ring, a power of two
+ * @pages: the data pages in each CPU's ring: a power of two, or 0 for the default
+ * @region: the reserve_mem= region for the rings, or NULL; only while booting
  * @overwrite: keep the newest records rather than the oldest
  * @nr_events: the number of @events
  * @events: tracepoint ids, or PERF_PERSISTENT_MARKER
@@ -28,6 +29,7 @@ struct seq_file;
 struct perf_persistent_def {
 	const char	*name;
 	unsigned long	pages;
+	const char	*region;
 	bool		overwrite;
 	unsigned int	nr_events;
 	int		events[PERF_PERSISTENT_MAX_EVENTS];

@@ -53,7 +53,8 @@ static void charge(struct perf_buffer *rb)
 
 void perf_persistent_uncharge(struct perf_buffer *rb)
 {
-	atomic_long_sub(data_page_nr(rb) + 1, &charged_pages);
+	if (!rb->progress)
+		atomic_long_sub(data_page_nr(rb) + 1, &charged_pages);
 }
 
 static struct perf_persistent_ring *ring_alloc(int cpu)
@@ -222,6 +223,7 @@ static void persistent_free(struct perf_persistent *pers)
 	struct perf_persistent_ring *ring, *next;
 
 	tracefs_remove(pers->dir);
+	perf_persistent_mem_release(pers);
 	list_for_each_entry_safe(ring, next, &pers->rings, entry)
 		perf_persistent_ring_put(ring);
 	kfree(pers);
@@ -255,6 +257,20 @@ static struct perf_persistent *persistent_alloc(const char *name, unsigned long 
 	return pers;
 }
 
+static struct perf_buffer *ring_define_buffer(struct perf_persistent *pers, int cpu,
+					      bool overwrite)
+{
+	struct perf_buffer *rb;
+
+	if (pers->region)
+		return perf_persistent_mem_ring(pers, cpu);
+
+	rb = rb_alloc(pers->pages, 0, cpu, overwrite ? 0 : RING_BUFFER_WRITABLE);
+	if (rb)
+		charge(rb);
+	return rb;
+}
+
 static int ring_define_event(struct perf_persistent_ring *ring,
 			     const struct perf_persistent_def *def, int id)
 {
@@ -278,16 +294,6 @@ static int ring_define_event(struct perf_persistent_ring *ring,
 	if (IS_ERR(event))
 		return PTR_ERR(event);
 
-	if (!ring->rb) {
-		ring->rb = rb_alloc(def->pages, 0, ring->cpu,
-				    def->overwrite ? 0 : RING_BUFFER_WRITABLE);
-		if (!ring->rb) {
-			perf_event_release_kernel(event);
-			return -ENOMEM;
-		}
-		charge(ring->rb);
-	}
-
 	perf_mmap_attach(event, ring->rb);
 	ring_add_event(ring, event);
 	ring->nr_events++;
@@ -305,12 +311,37 @@ static int persistent_define_ring(struct perf_persistent *pers,
 		return -ENOMEM;
 
 	list_add_tail(&ring->entry, &pers->rings);
+	ring->rb = ring_define_buffer(pers, cpu, def->overwrite);
+	if (!ring->rb)
+		return -ENOMEM;
+
 	for (i = 0; i < def->nr_events; i++) {
 		ret = ring_define_event(ring, def, def->events[i]);
 		if (ret)
 			return ret;
 	}
 	return perf_persistent_add_file(pers, ring) ? 0 : -ENOMEM;
+}
+
+static int persistent_define(struct perf_persistent *pers,
+			     const struct perf_persistent_def *def)
+{
+	int cpu, ret = def->region ? perf_persistent_mem_claim(pers, def) : 0;
+
+	if (ret)
+		return ret;
+	if (!pers->region && !may_charge(pers->pages, num_possible_cpus()))
+		return -ENOMEM;
+
+	for_each_possible_cpu(cpu) {
+		ret = persistent_define_ring(pers, def, cpu);
+		if (ret)
+			return ret;
+	}
+
+	if (pers->region)
+		perf_persistent_mem_seal(pers);
+	return 0;
 }
 
 /**
@@ -323,26 +354,22 @@ int perf_persistent_create(const struct perf_persistent_def *def)
 {
 	struct perf_persistent_ring *ring;
 	struct perf_persistent *pers;
-	int cpu, ret;
+	int ret;
 
 	guard(mutex)(&persistent_change_lock);
 	if (perf_persistent_find(def->name))
 		return -EEXIST;
-	if (!may_charge(def->pages, num_possible_cpus()))
-		return -ENOMEM;
 
-	pers = persistent_alloc(def->name, def->pages,
+	pers = persistent_alloc(def->name, def->pages ?: PERF_PERSISTENT_DEFAULT_PAGES,
 				system_state < SYSTEM_RUNNING ? PERF_PERSISTENT_BOOT :
 								PERF_PERSISTENT_DEFINITION);
 	if (IS_ERR(pers))
 		return PTR_ERR(pers);
 
-	for_each_possible_cpu(cpu) {
-		ret = persistent_define_ring(pers, def, cpu);
-		if (ret) {
-			persistent_free(pers);
-			return ret;
-		}
+	ret = persistent_define(pers, def);
+	if (ret) {
+		persistent_free(pers);
+		return ret;
 	}
 
 	guard(cpus_read_lock)();

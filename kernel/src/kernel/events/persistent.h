@@ -46,6 +46,10 @@ struct perf_persistent {
 	char				name[sizeof_field(struct perf_event_persist, name)];
 	unsigned long			pages;
 	struct dentry			*dir;
+	/* Where the rings are, if they outlast the kernel. */
+	struct perf_persistent_region	*region;
+	/* What that memory held at boot. */
+	struct perf_previous		*previous;
 
 	enum perf_persistent_origin	origin;
 	pid_t				pid;
@@ -97,6 +101,38 @@ struct perf_persistent *perf_persistent_of(const struct file *file);
 int perf_persistent_add_dir(struct perf_persistent *pers, struct dentry *parent);
 struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
 					struct perf_persistent_ring *ring);
+struct dentry *perf_persistent_add_previous(struct perf_persistent *pers,
+					    const struct file_operations *fops);
+
+/* persistent_mem.c */
+#ifdef CONFIG_PERF_PERSISTENT_MEM
+extern const void __start_notes, __stop_notes;
+
+int perf_persistent_mem_claim(struct perf_persistent *pers,
+			      const struct perf_persistent_def *def);
+struct perf_buffer *perf_persistent_mem_ring(struct perf_persistent *pers, int cpu);
+void perf_persistent_mem_seal(struct perf_persistent *pers);
+void perf_persistent_mem_release(struct perf_persistent *pers);
+void perf_persistent_mem_show(struct seq_file *m, struct perf_persistent *pers);
+#else
+static inline int perf_persistent_mem_claim(struct perf_persistent *pers,
+					    const struct perf_persistent_def *def)
+{
+	pr_warn("perf_persistent: \"%s\" will not survive a reboot: no PERF_PERSISTENT_MEM\n",
+		pers->name);
+	return 0;
+}
+
+static inline struct perf_buffer *
+perf_persistent_mem_ring(struct perf_persistent *pers, int cpu)
+{
+	return NULL;
+}
+
+static inline void perf_persistent_mem_seal(struct perf_persistent *pers) { }
+static inline void perf_persistent_mem_release(struct perf_persistent *pers) { }
+static inline void perf_persistent_mem_show(struct seq_file *m, struct perf_persistent *pers) { }
+#endif
 
 /* For the descriptor on which PERF_EVENT_IOC_PERSIST is called. */
 static inline bool is_persistent_event(struct perf_event *event)

@@ -75,6 +75,10 @@ static void show_event(struct seq_file *m, struct perf_event *event)
 		attr.type = event->orig_type;
 	attr.size = sizeof(attr);
 
+	/* A CPU's events keep this up to date themselves, for hotplug. */
+	if (event->attach_state & PERF_ATTACH_TASK)
+		attr.disabled = READ_ONCE(event->state) < PERF_EVENT_STATE_INACTIVE;
+
 	/* For breakpoints and probes these are addresses; no decoder needs them. */
 	if (!is_marker_event(event)) {
 		attr.config1 = 0;
@@ -180,6 +184,12 @@ struct dentry *perf_persistent_add_file(struct perf_persistent *pers,
 	return create(name, 0600, pers->dir, (void *)(long)ring->cpu, &perf_persistent_fops);
 }
 
+struct dentry *perf_persistent_add_previous(struct perf_persistent *pers,
+					    const struct file_operations *fops)
+{
+	return create("previous", 0400, pers->dir, NULL, fops);
+}
+
 /**
  * perf_persistent_show_all - list the persistent events, as definitions
  * @m: where to print them
@@ -199,8 +209,10 @@ void perf_persistent_show_all(struct seq_file *m)
 			seq_putc(m, i ? '+' : '=');
 			show_event_name(m, ring->events[i]);
 		}
-		seq_printf(m, ",pages=%lu%s\n", pers->pages,
+		seq_printf(m, ",pages=%lu%s", pers->pages,
 			   ring->rb->overwrite ? ",overwrite" : "");
+		perf_persistent_mem_show(m, pers);
+		seq_putc(m, '\n');
 	}
 }
 

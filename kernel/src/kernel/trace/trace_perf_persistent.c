@@ -34,6 +34,8 @@ enum parse_error {
 	ERR_TOO_MANY,
 	ERR_BAD_OPTION,
 	ERR_BAD_PAGES,
+	ERR_MEM_LATE,
+	ERR_MEM_KEEPS,
 	ERR_EXISTS,
 	ERR_NO_NAME,
 	ERR_NO_MEMORY,
@@ -49,8 +51,10 @@ static const char *error_texts[ERR_REFUSED + 1] = {
 	[ERR_REPEATED]	= "The event is listed twice",
 	[ERR_TOO_MANY]	= "The most events in a ring is "
 			  __stringify(PERF_PERSISTENT_MAX_EVENTS),
-	[ERR_BAD_OPTION]	= "The options are pages=N and overwrite",
+	[ERR_BAD_OPTION]	= "The options are pages=N, overwrite and mem=REGION",
 	[ERR_BAD_PAGES]	= "pages must be a power of two",
+	[ERR_MEM_LATE]	= "mem= works only on the kernel's command line",
+	[ERR_MEM_KEEPS]	= "mem= needs overwrite, or a full ring would drop the last record",
 	[ERR_EXISTS]	= "The name is in use",
 	[ERR_NO_NAME]	= "No persistent event has this name",
 	[ERR_NO_MEMORY]	= "Out of memory, or above kernel.perf_event_persistent_kb",
@@ -118,6 +122,10 @@ static int parse_option(struct parser *p, char *value)
 		p->def.overwrite = true;
 		return 0;
 	}
+	if (!strcmp(key, "mem") && value) {
+		p->def.region = strim(value);
+		return system_state < SYSTEM_RUNNING ? 0 : parse_error(p, ERR_MEM_LATE, key);
+	}
 	if (strcmp(key, "pages") || !value)
 		return parse_error(p, ERR_BAD_OPTION, key);
 	if (kstrtoul(strim(value), 10, &p->def.pages) || !is_power_of_2(p->def.pages))
@@ -137,13 +145,14 @@ static int run_definition(struct parser *p, char *rest)
 		return parse_error(p, ERR_BAD_NAME, name);
 
 	p->def.name = name;
-	p->def.pages = PERF_PERSISTENT_DEFAULT_PAGES;
 	while (events && !ret)
 		ret = parse_event(p, next_token(&events, "+"));
 	while (rest && !ret)
 		ret = parse_option(p, next_token(&rest, ","));
 	if (ret)
 		return ret;
+	if (p->def.region && !p->def.overwrite)
+		return parse_error(p, ERR_MEM_KEEPS, p->def.region);
 
 	ret = perf_persistent_create(&p->def);
 	if (ret)
