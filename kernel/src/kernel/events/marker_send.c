@@ -29,8 +29,11 @@
 /* The extra word holds the zeros that end a string and pad a record. */
 #define marker_bytes(size)	(sizeof(struct marker) + (size) + sizeof(u64))
 
-/* Any ring holds a record of this size, along with a PERF_RECORD_LOST. */
-#define MARKER_TUNED_MAX	(PAGE_SIZE - 256)
+/*
+ * The buffer of the last larger payload that was sent on a CPU. A sender takes
+ * it away, since it may sleep or migrate while it copies.
+ */
+static DEFINE_PER_CPU(struct marker *, marker_spare);
 
 static __always_inline u64 pair(u32 first, u32 second)
 {
@@ -47,7 +50,7 @@ static __always_inline u64 marker_tid(struct pid_namespace *ns)
 	return pair(task_tgid_nr_ns(current, ns), task_pid_nr_ns(current, ns));
 }
 
-/* Writes what perf_output_sample() would, up to PERF_SAMPLE_RAW. */
+/* Writes what perf_output_sample() would, up to PERF_SAMPLE_CALLCHAIN. */
 static __always_inline u64 *marker_put_fields(u64 *to, struct perf_event *event,
 					      struct perf_event *parent, u16 size)
 {
@@ -80,58 +83,111 @@ static __always_inline u64 *marker_put_fields(u64 *to, struct perf_event *event,
 	return to;
 }
 
-/* A marker is two or more whole words. For a few, memcpy() is mostly set-up. */
-static __always_inline void marker_put_raw(u64 *to, const void *marker,
-					   unsigned int size)
+/* @size is one or more whole words. For a few, memcpy() is mostly set-up. */
+static __always_inline u64 *marker_put_words(u64 *to, const void *source, unsigned int size)
 {
-	const u64 *from = marker;
+	const u64 *from = source;
 	unsigned long words = size / sizeof(u64);
 
 	if (words > 8) {
 		memcpy(to, from, size);
-		return;
+	} else {
+		do {
+			to[words - 1] = from[words - 1];
+		} while (--words);
 	}
-	do {
-		to[words - 1] = from[words - 1];
-	} while (--words);
+	return to + size / sizeof(u64);
+}
+
+static __always_inline unsigned int marker_chain_size(struct perf_callchain_entry *chain)
+{
+	return chain ? (1 + chain->nr) * sizeof(u64) : 0;
 }
 
 static noinline void marker_put_split(struct perf_output_handle *handle,
-				      struct perf_event *event,
-				      struct marker *marker, u16 size)
+				      struct perf_event *event, struct marker *marker,
+				      struct perf_callchain_entry *chain, u16 size)
 {
 	u64 head[1 + HWEIGHT32(MARKER_TUNED_FIELDS)];
 	u64 *end = marker_put_fields(head, event, handle->event, size);
 
 	perf_output_copy(handle, head, (end - head) * sizeof(u64));
+	if (chain)
+		perf_output_copy(handle, chain, marker_chain_size(chain));
 	perf_output_copy(handle, marker, sizeof(u32) + marker->raw_size);
 }
 
 /*
- * Most listeners ask for a few fixed-size fields and the payload. Their record
- * has a known size, so it can be built in the ring, with no sample data.
+ * Most listeners ask for a few fixed-size fields, the payload and perhaps a call
+ * chain. Their record has a known size, so it can be built in the ring, with no
+ * sample data.
  */
-static __always_inline int marker_record_tuned(struct perf_event *event,
-					       struct marker *marker,
-					       unsigned int head_size)
+static __always_inline int marker_record_tuned(struct perf_event *event, struct marker *marker,
+					       struct perf_callchain_entry *chain)
 {
+	struct marker_listener *listener = event->pmu_private;
 	unsigned int raw_size = sizeof(u32) + marker->raw_size;
-	unsigned int size = head_size + raw_size;
+	unsigned int size = listener->tuned_size + marker_chain_size(chain) + raw_size;
 	struct perf_output_handle handle __uninitialized;
 	struct perf_sample_data scratch __uninitialized;
 
 	if (unlikely(perf_output_begin(&handle, &scratch, event, size)))
 		return marker_lost(event);
 
-	if (likely(size <= handle.size))
-		marker_put_raw(marker_put_fields(handle.addr, event, handle.event, size),
-			       marker, raw_size);
-	else
-		marker_put_split(&handle, event, marker, size);
+	if (likely(size <= handle.size)) {
+		u64 *to = marker_put_fields(handle.addr, event, handle.event, size);
+
+		if (chain)
+			to = marker_put_words(to, chain, marker_chain_size(chain));
+		marker_put_words(to, marker, raw_size);
+	} else {
+		marker_put_split(&handle, event, marker, chain, size);
+	}
 
 	perf_output_count_sample(&handle, event);
 	perf_output_end(&handle);
 	return 0;
+}
+
+/* Whether a tuned record is sure to fit, however long its call chain is. */
+static bool marker_fits(struct perf_event *event, struct marker *marker, bool with_chain)
+{
+	struct perf_buffer *rb = rcu_dereference_raw((event->parent ?: event)->rb);
+	unsigned long size = MARKER_RING_SLACK + marker->size;
+
+	/* The count and the context mark come on top. */
+	if (with_chain)
+		size += (event->attr.sample_max_stack + 2) * sizeof(u64);
+
+	return rb && size <= min_t(unsigned long, perf_data_size(rb), MARKER_MAX_RECORD);
+}
+
+static noinline int marker_record_long(struct perf_event *event, struct marker *marker)
+{
+	struct marker_listener *listener = event->pmu_private;
+	bool with_chain = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+	int rctx = -1, chain_rctx = -1, ret;
+	struct perf_callchain_entry *chain = NULL;
+
+	guard(rcu)();
+	if (!listener->tuned_size || !marker_fits(event, marker, with_chain) ||
+	    (with_chain && !marker_from_user()))
+		return marker_record(event, marker);
+
+	if (with_chain) {
+		rctx = perf_swevent_get_recursion_context();
+		if (WARN_ON_ONCE(rctx < 0))
+			return 0;
+		chain = marker_hold_callchain(event, &chain_rctx);
+	}
+
+	ret = marker_record_tuned(event, marker, chain);
+
+	if (chain_rctx >= 0)
+		put_callchain_entry(chain_rctx);
+	if (with_chain)
+		perf_swevent_put_recursion_context(rctx);
+	return ret;
 }
 
 /* @event is on this CPU's marker_listeners. */
@@ -146,12 +202,12 @@ static __always_inline int marker_deliver(struct perf_event *event,
 	local64_inc(&event->count);
 
 	/* The overflow actions that can be added later need the core. */
-	if (likely(listener->tuned_size && marker->size <= MARKER_TUNED_MAX &&
-		   !event->prog && !atomic_read(&event->event_limit) &&
-		   !*perf_event_fasync(event)))
-		return marker_record_tuned(event, marker, listener->tuned_size);
+	if (unlikely(event->prog || atomic_read(&event->event_limit) || *perf_event_fasync(event)))
+		return marker_record(event, marker);
+	if (unlikely(marker->size >= listener->short_limit))
+		return marker_record_long(event, marker);
 
-	return marker_record(event, marker);
+	return marker_record_tuned(event, marker, NULL);
 }
 
 static __always_inline bool marker_admitted(struct perf_event *event)
@@ -229,7 +285,8 @@ marker_send(struct perf_event *event, u64 type, size_t size,
 	int ret = 0;
 
 	if (unlikely(size > MARKER_STACK_SIZE)) {
-		marker = kvmalloc(marker_bytes(size), GFP_KERNEL_ACCOUNT);
+		marker = this_cpu_xchg(marker_spare, NULL) ?:
+			 kvmalloc(marker_bytes(PERF_MARKER_MAX_SIZE), GFP_KERNEL_ACCOUNT);
 		if (!marker)
 			return -ENOMEM;
 	}
@@ -246,8 +303,11 @@ marker_send(struct perf_event *event, u64 type, size_t size,
 	else
 		marker_to_all(marker);
 out:
-	if (unlikely(size > MARKER_STACK_SIZE))
-		kvfree(marker);
+	if (unlikely(size > MARKER_STACK_SIZE)) {
+		marker = this_cpu_xchg(marker_spare, marker);
+		if (marker)
+			kvfree(marker);
+	}
 	return ret;
 }
 
@@ -268,13 +328,31 @@ static noinline int marker_send_all(u64 type, size_t size, const void __user *da
 	return marker_send(NULL, type, size, data, NULL, false);
 }
 
-static noinline int marker_send_one(struct perf_event *event, u64 type, size_t size,
-				    const void __user *data, bool hide_ip)
+static noinline int __marker_send_one(struct perf_event *event, u64 type, size_t size,
+				      const void __user *data, bool hide_ip)
+{
+	return marker_send(event, type, size, data, NULL, hide_ip);
+}
+
+/*
+ * Whether @event is disabled, and that is all there is to say. A CPU's event may
+ * be off because its CPU is, and inherited copies have states of their own.
+ */
+static __always_inline bool marker_plainly_off(struct perf_event *event)
+{
+	return READ_ONCE(event->state) == PERF_EVENT_STATE_OFF &&
+	       event->cpu < 0 && !event->attr.inherit;
+}
+
+static __always_inline int marker_send_one(struct perf_event *event, u64 type, size_t size,
+					   const void __user *data, bool hide_ip)
 {
 	if (marker_refused(size))
 		return marker_refusal(size);
+	if (marker_plainly_off(event))
+		return 0;
 
-	return marker_send(event, type, size, data, NULL, hide_ip);
+	return __marker_send_one(event, type, size, data, hide_ip);
 }
 
 /* Returns the listener that the caller may send to through @file. */
@@ -349,15 +427,21 @@ SYSCALL_DEFINE4(perf_marker, unsigned long, type, size_t, size,
 static int marker_send_struct(struct perf_event *event,
 			      const struct perf_event_marker __user *arg)
 {
-	struct perf_event_marker marker;
+	u32 size, flags;
+	u64 type, data;
 
-	if (copy_from_user(&marker, arg, sizeof(marker)))
+	if (!user_read_access_begin(arg, sizeof(*arg)))
 		return -EFAULT;
-	if (marker.flags)
-		return -EINVAL;
+	unsafe_get_user(type, &arg->type, fault);
+	unsafe_get_user(size, &arg->size, fault);
+	unsafe_get_user(flags, &arg->flags, fault);
+	unsafe_get_user(data, &arg->data, fault);
+	user_read_access_end();
 
-	return marker_send_one(event, marker.type, marker.size,
-			       u64_to_user_ptr(marker.data), false);
+	return flags ? -EINVAL : marker_send_one(event, type, size, u64_to_user_ptr(data), false);
+fault:
+	user_read_access_end();
+	return -EFAULT;
 }
 
 /* The caller has done security_perf_event_write(), and holds no lock. */
