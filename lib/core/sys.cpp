@@ -101,6 +101,12 @@ std::vector<int> possible_cpus() {
   return parse_cpu_list(read_file("/sys/devices/system/cpu/possible"));
 }
 
+uint64_t clock_ns(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
 size_t page_size() {
   return sysconf(_SC_PAGESIZE);
 }

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
+#include <ctime>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -59,6 +61,8 @@ std::vector<int> present_cpus();
 std::vector<int> possible_cpus();
 
 size_t page_size();
+
+uint64_t clock_ns(clockid_t clock);
 
 // Raises the soft limit on descriptors to the hard one. False if it was there already.
 bool raise_file_limit();

@@ -105,13 +105,13 @@ std::string switch_record(const EventInfo& event, const Origin& origin, bool sta
   return record(started ? PERF_RECORD_UNTHROTTLE : PERF_RECORD_THROTTLE, 0, body, event, origin);
 }
 
-std::string kernel_record(const EventInfo& event) {
+std::string kernel_record(const EventInfo& event, uint64_t shift) {
   std::ifstream symbols("/proc/kallsyms");
   for (std::string line; std::getline(symbols, line);) {
     // Some architectures list only the second.
     if (!line.ends_with(" _text") && !line.ends_with(" _stext")) continue;
-    const uint64_t start = strtoull(line.c_str(), nullptr, 16);
-    if (!start) break;
+    const uint64_t start = strtoull(line.c_str(), nullptr, 16) + shift;
+    if (start == shift) break;
     const Origin kernel{UINT32_MAX, 0};
     std::string body = task_ids(kernel);
     put(body, std::array{start, ~start, start});

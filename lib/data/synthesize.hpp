@@ -26,8 +26,9 @@ std::string comm_record(const EventInfo& event, const Origin& origin, std::strin
 std::string lost_record(const EventInfo& event, const Origin& origin, uint64_t lost);
 // A THROTTLE or UNTHROTTLE of no event, which says that the recorder stopped or started.
 std::string switch_record(const EventInfo& event, const Origin& origin, bool started);
-// The MMAP of the kernel's code. Nothing if its address is kept from this user.
-std::string kernel_record(const EventInfo& event);
+// The MMAP of the kernel's code, which lay `shift` bytes higher than now. Nothing if its address
+// is kept from this user.
+std::string kernel_record(const EventInfo& event, uint64_t shift = 0);
 
 // A COMM for each thread of a process and an MMAP2 for each executable mapping, from /proc; with
 // attr.mmap_data, for each mapped file too. Nothing if the process is gone, and no mappings if they

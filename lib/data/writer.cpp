@@ -95,6 +95,17 @@ std::string feature_string(std::string_view text) {
   return out + body;
 }
 
+void add_wall_clock(Features& features, clockid_t clock, uint64_t time, uint64_t wall) {
+  timespec resolution{};
+  clock_getres(clock, &resolution);
+  put<uint64_t>(features[format::kClockId], resolution.tv_nsec);
+  std::string& clocks = features[format::kClockData];
+  put<uint32_t>(clocks, 1);  // the section's version
+  put<uint32_t>(clocks, clock);
+  put(clocks, wall);
+  put(clocks, time);
+}
+
 Features host_features() {
   Features features;
   utsname host{};

@@ -5,6 +5,7 @@
 #include <perf_marker_abi.h>
 
 #include <cstdint>
+#include <ctime>
 #include <map>
 #include <string>
 #include <string_view>
@@ -31,6 +32,9 @@ std::string feature_string(std::string_view text);
 
 // This machine's name, kernel release, architecture and CPU counts, and this command line.
 Features host_features();
+
+// Says that `clock`, which stamps the records, read `time` when the wall clock read `wall`.
+void add_wall_clock(Features& features, clockid_t clock, uint64_t time, uint64_t wall);
 
 // Creates `path` with mode 0600. A file that is there and not empty becomes `path`.old.
 // The file is locked while it is open, and a second writer gets EBUSY.

@@ -15,22 +15,11 @@ namespace {
 // The most that SIGKILL can lose.
 constexpr int kFlushMilliseconds = 100;
 
-uint64_t nanoseconds(int (*query)(clockid_t, timespec*), clockid_t clock) {
-  timespec time{};
-  query(clock, &time);
-  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
-}
-
 data::Features features_for(const Settings& settings, const std::vector<data::EventInfo>& events) {
   using data::put;
   data::Features features = data::host_features();
   features.insert(settings.features.begin(), settings.features.end());
-  put(features[data::format::kClockId], nanoseconds(clock_getres, CLOCK_MONOTONIC));
-  std::string& clocks = features[data::format::kClockData];
-  put<uint32_t>(clocks, 1);  // the section's version
-  put<uint32_t>(clocks, CLOCK_MONOTONIC);
-  put(clocks, nanoseconds(clock_gettime, CLOCK_REALTIME));
-  put(clocks, perf_time());
+  data::add_wall_clock(features, CLOCK_MONOTONIC, perf_time(), core::clock_ns(CLOCK_REALTIME));
   // Readers know markers by their PMU's name, whichever route they took.
   if (settings.route != Route::kNone) {
     std::string& pmus = features[data::format::kPmuMappings];

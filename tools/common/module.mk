@@ -11,7 +11,7 @@ TIDY_FLAGS += $(TOOLS_CPPFLAGS)
 TOOLS_LDLIBS := -ldw -lelf -liberty -ltracefs -ltraceevent -lzstd
 
 # The parts of perf-persist that its tests link too.
-PERSIST_CLIENT_SOURCES := $(addprefix tools/persist/,catalog.cpp definition.cpp reader.cpp)
+PERSIST_CLIENT_SOURCES := $(addprefix tools/persist/,catalog.cpp definition.cpp previous.cpp reader.cpp snapshot.cpp)
 
 # $(call install-tool,NAME,FOLDER) installs NAME with FOLDER/NAME.1 and FOLDER/NAME.bash.
 define install-tool

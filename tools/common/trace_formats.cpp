@@ -79,12 +79,15 @@ int64_t TraceField::number(std::string_view raw) const {
   return number_in(part(raw, offset, size), is_signed);
 }
 
+std::string_view TraceField::bytes(std::string_view raw) const {
+  const std::string_view here = part(raw, offset, size);
+  if (place == kInline) return here;
+  const auto where = load<uint32_t>(here);
+  return part(raw, (where & 0xffff) + (place == kFromHere ? offset + size : 0), where >> 16);
+}
+
 void TraceField::write_value(Json& json, std::string_view raw) const {
-  std::string_view bytes = part(raw, offset, size);
-  if (place != kInline) {
-    const auto where = load<uint32_t>(bytes);
-    bytes = part(raw, (where & 0xffff) + (place == kFromHere ? offset + size : 0), where >> 16);
-  }
+  std::string_view bytes = this->bytes(raw);
   const auto write_number = [&](std::string_view digits) {
     const int64_t value = number_in(digits, is_signed);
     // Viewers would round an address.

@@ -24,6 +24,7 @@ struct TraceField {
 
   // Whatever lies outside `raw` is 0, or empty.
   [[nodiscard]] int64_t number(std::string_view raw) const;
+  [[nodiscard]] std::string_view bytes(std::string_view raw) const;
   void write_value(Json& json, std::string_view raw) const;
 };
 

@@ -7,6 +7,7 @@
 #include <bit>
 #include <map>
 #include <memory>
+#include <sstream>
 
 #include "data/bytes.hpp"
 
@@ -57,6 +58,18 @@ std::string tracing_file(const std::string& path) {
   return text ? text.get() : "";
 }
 
+std::string shifted(std::string table, uint64_t shift) {
+  if (!shift) return table;
+  std::istringstream lines(std::exchange(table, {}));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.ends_with(']')) continue;
+    char* rest = nullptr;
+    const uint64_t address = strtoull(line.c_str(), &rest, 16);
+    table += core::strf(line.starts_with("0x") ? "%#lx%s\n" : "%016lx%s\n", address + shift, rest);
+  }
+  return table;
+}
+
 std::string tracepoint_format(const std::string& event) {
   return needed_file(folder_of(event) + "/format");
 }
@@ -76,7 +89,7 @@ std::string find_tracefs() {
 }
 
 // The layout is the one that tools/perf/util/trace-event-read.c reads.
-std::string tracing_data(const std::vector<std::string>& events) {
+std::string tracing_data(const Words& events, uint64_t shift) {
   std::string out = "\x17\x08\x44tracing";
   put_name(out, "0.6");
   put<uint8_t>(out, std::endian::native == std::endian::big);
@@ -99,7 +112,7 @@ std::string tracing_data(const std::vector<std::string>& events) {
   }
 
   put_sized<uint32_t>(out, "");  // kallsyms, which perf ignores
-  put_sized<uint32_t>(out, tracing_file("printk_formats"));
+  put_sized<uint32_t>(out, shifted(tracing_file("printk_formats"), shift));
   put_sized<uint64_t>(out, "");  // saved_cmdlines
   return out;
 }

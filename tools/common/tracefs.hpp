@@ -9,6 +9,10 @@ namespace tools {
 // Empty if it cannot be read.
 std::string tracing_file(const std::string& path);
 
+// A table such as kallsyms, whose lines begin with an address, as it was when the kernel's code lay
+// `shift` bytes higher. Modules lay elsewhere, so they are left out.
+std::string shifted(std::string table, uint64_t shift);
+
 // The rest throw core::Error.
 
 // Mounts it if need be.
@@ -16,6 +20,6 @@ std::string find_tracefs();
 uint64_t tracepoint_id(const std::string& event);
 std::string tracepoint_format(const std::string& event);
 // The section of perf.data that describes these tracepoints.
-std::string tracing_data(const Words& events);
+std::string tracing_data(const Words& events, uint64_t shift = 0);
 
 }  // namespace tools

@@ -4,7 +4,6 @@
 #include <perfrecord_version.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "common/tool.hpp"
 
@@ -55,20 +54,6 @@ CLI::App* CommandLine::add(const std::string& name, const std::string& help, con
 const Words& CommandLine::command() const {
   if (rest_.empty()) throw CLI::ValidationError("name a command to run, after --");
   return rest_;
-}
-
-uint64_t parse_number(const std::string& option, std::string_view text, uint64_t lowest,
-                      uint64_t highest) {
-  const bool hex = text.starts_with("0x") || text.starts_with("0X");
-  const char* const end = text.data() + text.size();
-  uint64_t number = 0;
-  const auto result = std::from_chars(text.data() + (hex ? 2 : 0), end, number, hex ? 16 : 10);
-  if (result.ec != std::errc() || result.ptr != end || number < lowest || number > highest) {
-    throw CLI::ValidationError(option, "'" + std::string(text) + "' is not a number from " +
-                                           std::to_string(lowest) + " to " +
-                                           std::to_string(highest) + " (decimal, or hex with 0x)");
-  }
-  return number;
 }
 
 CLI::Option* add_each(CLI::App* app, const std::string& name, const std::string& value,

@@ -10,9 +10,12 @@
 #include <string>
 #include <vector>
 
+#include "common/options.hpp"
+
 namespace marker_tool {
 
-using Words = std::vector<std::string>;
+using tools::parse_number;
+using tools::Words;
 
 class CommandLine {
  public:
@@ -37,10 +40,6 @@ class CommandLine {
   std::map<const CLI::App*, Action> actions_;
   Words rest_;
 };
-
-// CLI11 would take "010" as octal and wrap "-1".
-uint64_t parse_number(const std::string& option, std::string_view text, uint64_t lowest = 0,
-                      uint64_t highest = UINT64_MAX);
 
 template <typename T>
 CLI::Option* add_number(CLI::App* app, const std::string& name, T& value, T lowest,

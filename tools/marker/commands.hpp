@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "common/options.hpp"
 #include "marker/analysis.hpp"
 #include "send/area.hpp"
 
@@ -37,11 +38,6 @@ int span(const std::string& name, const Words& command);
 int tee(const Words& command);
 // Throws Error if it is not installed.
 std::string tee_library_path();
-
-struct TypeFilter {
-  uint64_t type = 0;
-  uint64_t mask = UINT64_MAX;
-};
 
 struct RecordOptions {
   Words command;

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 // The options of the subcommands that send, listen and record.
-#include <perf_marker.h>
-
 #include "common/tool.hpp"
 #include "core/parse.hpp"
 #include "marker/command_line.hpp"
@@ -9,19 +7,6 @@
 
 namespace marker_tool {
 namespace {
-
-void add_filter(std::vector<TypeFilter>& filters, const std::string& text) {
-  if (text == "string") return filters.push_back({PERF_MARKER_TYPE_STRING});
-  if (text == "value") return filters.push_back({PERF_MARKER_TYPE_VALUE});
-  if (text == "span") return filters.push_back({PERF_MARKER_TYPE_SPAN_BEGIN, ~1ULL});
-  const size_t slash = text.find('/');
-  TypeFilter filter{parse_number("--type", text.substr(0, slash))};
-  if (slash != std::string::npos) filter.mask = parse_number("--type", text.substr(slash + 1), 1);
-  if (filter.type & ~filter.mask) {
-    throw CLI::ValidationError("--type", text + " has bits outside its mask, so nothing matches");
-  }
-  filters.push_back(filter);
-}
 
 void add_route(CLI::App* app, std::string& route, size_t& chunks) {
   using perfrecord::marker::kChunkBytes, perfrecord::marker::kMaxChunks;
@@ -145,7 +130,7 @@ class Commands {
            "Show only markers whose text matches, as with grep -E")
         ->type_name("PATTERN");
     add_each(app, "-t,--type", "TYPE", "Show only N, N/MASK, string, span or value",
-             [this](const std::string& text) { add_filter(watch_.types, text); });
+             [this](const std::string& text) { watch_.types.push_back(parse_type_filter(text)); });
     add_pids("--admit", watch_.admit, "Hear only this process");
     add_pids("--mute", watch_.mute, "Do not hear this process");
     add_decoders(app, watch_.decoders);

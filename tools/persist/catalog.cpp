@@ -2,12 +2,15 @@
 #include "persist/catalog.hpp"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <set>
 #include <system_error>
+
+#include "core/sample.hpp"
 
 namespace tools::persist {
 namespace {
@@ -85,18 +88,57 @@ RingInfo parse_ring(const Fields& fields) {
 
 std::string explain_memory(uint64_t pages) {
   const size_t cpus = core::possible_cpus().size();
-  const std::string limit = core::read_file("/proc/sys/kernel/perf_event_persistent_kb");
   return strf(
       ": no room for %lu KiB (%zu possible CPUs) in memory or within "
-      "kernel.perf_event_persistent_kb = %s; use fewer pages, remove another name or raise it",
-      (pages + 1) * cpus * (core::page_size() / 1024), cpus, std::string(trim(limit)).c_str());
+      "kernel.perf_event_persistent_kb = %lu; use fewer pages, remove another name or raise it",
+      (pages + 1) * cpus * (core::page_size() / 1024), cpus, limit_kb());
 }
 
 }  // namespace
 
+uint64_t limit_kb() {
+  return std::stoull(core::read_file("/proc/sys/kernel/perf_event_persistent_kb"));
+}
+
 uint64_t RingInfo::used(uint64_t size) const {
   // A backward ring's head counts down from 0.
   return std::min(size, overwrite ? -head : backward ? tail - head : head - tail);
+}
+
+const EventInfo* RingInfo::event_of(core::Record record) const {
+  const bool is_sample = record.header().type == PERF_RECORD_SAMPLE;
+  for (const EventInfo& event : events) {
+    if (!(event.attr.sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID))) continue;
+    const auto fields = is_sample ? core::parse_sample(event.attr, record)
+                                  : core::parse_trailer(event.attr, record);
+    if (fields && fields->id == event.id) return &event;
+  }
+  // With no id to go by, there must be just one candidate.
+  const EventInfo* only = nullptr;
+  for (const EventInfo& event : events) {
+    const bool has_id = event.attr.sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID);
+    if (has_id && (is_sample || event.attr.sample_id_all)) continue;
+    if (only) return nullptr;
+    only = &event;
+  }
+  return only;
+}
+
+bool RingInfo::stopped() const {
+  return std::ranges::all_of(events, [](const EventInfo& event) { return event.attr.disabled; });
+}
+
+bool Info::stopped() const {
+  return std::ranges::all_of(rings, &RingInfo::stopped);
+}
+
+std::optional<clockid_t> Info::clock() const {
+  const perf_event_attr& attr = rings[0].events[0].attr;
+  return attr.use_clockid ? std::optional(attr.clockid) : std::nullopt;
+}
+
+const RingInfo& Info::ring(int cpu) const {
+  return *std::ranges::lower_bound(rings, cpu, {}, &RingInfo::cpu);
 }
 
 uint64_t Info::lost() const {
@@ -194,6 +236,13 @@ Info Catalog::describe(const std::string& name) const {
     if (ring == info.rings.end()) continue;
     ring->events.push_back({std::string(fields.text("name")), fields.number("id"),
                             fields.number("lost"), fields.attr()});
+    // The kernel has no names for these.
+    EventInfo& event = ring->events.back();
+    if (info.opened_by_us() && event.attr.type == PERF_TYPE_SOFTWARE) {
+      for (const auto& [known, config] : kSoftwareEvents) {
+        if (event.attr.config == config) event.name = known;
+      }
+    }
   }
   // Only a removal between the reads leaves these empty.
   const auto bare = [](const RingInfo& ring) { return ring.events.empty(); };
@@ -209,6 +258,51 @@ core::Fd Catalog::open(const std::string& name, int cpu, Role role) const {
   return fd;
 }
 
+bool Catalog::has_previous(const std::string& name) const {
+  return !access(path(name, "previous").c_str(), F_OK);
+}
+
+std::string Catalog::previous(const std::string& name) const {
+  (void)read(name, "pages");
+  if (!has_previous(name)) {
+    throw Error(ENOENT,
+                "'" + name +
+                    "' has nothing from the last boot; both boots need overwrite,mem=REGION "
+                    "in its perf_persistent=, and the machine must keep its memory");
+  }
+  return read(name, "previous");
+}
+
+bool Catalog::has_tracepoint(std::string event) const {
+  std::ranges::replace(event, ':', '/');
+  return !access((tracefs_ + "/events/" + event).c_str(), F_OK) || errno != ENOENT;
+}
+
+Definition Catalog::expanded(Definition definition) const {
+  const Words given = std::exchange(definition.events, {});
+  Words& events = definition.events;
+  for (const std::string& pattern : given) {
+    if (pattern.find('*') == std::string::npos) {
+      events.push_back(pattern);
+      continue;
+    }
+    const std::string all = core::read_file(tracefs_ + "/available_events");
+    bool found = false;
+    for (const std::string_view line : lines(all)) {
+      const std::string event(line);
+      if (fnmatch(pattern.c_str(), event.c_str(), 0)) continue;
+      found = true;
+      if (!std::ranges::count(given, event) && !std::ranges::count(events, event)) {
+        events.push_back(event);
+      }
+    }
+    if (!found) {
+      throw Error(ENOENT, "no tracepoint matches '" + pattern + "'; see perf list tracepoint");
+    }
+  }
+  return definition;
+}
+
 int Catalog::command(const std::string& line, const std::string& action) const {
   const core::Fd list = open_list(O_WRONLY | O_APPEND, action);
   const std::string text = line + "\n";
@@ -218,10 +312,13 @@ int Catalog::command(const std::string& line, const std::string& action) const {
 }
 
 void Catalog::create(const Definition& definition) const {
-  const std::string line = definition.line();
+  const int code = command(definition.line(), "cannot create '" + definition.name + "'");
+  if (code) explain_creation(code, definition);
+}
+
+void Catalog::explain_creation(int code, const Definition& definition) const {
   const std::string action = "cannot create '" + definition.name + "'";
-  const int code = command(line, action);
-  if (!code) return;
+  if (code == EPERM) throw Error(code, action + kNeedsPerfmon);
   if (code == EEXIST) throw Error(code, action + ": it exists; remove it or choose another name");
   if (code == ENOMEM) throw Error(code, action + explain_memory(definition.pages));
   for (const std::string& event : definition.events) {
@@ -229,9 +326,7 @@ void Catalog::create(const Definition& definition) const {
       throw Error(code, strf("%s: %s is internal to ftrace; choose a tracepoint", action.c_str(),
                              event.c_str()));
     }
-    std::string folder = tracefs_ + "/events/" + event;
-    std::replace(folder.end() - std::ssize(event), folder.end(), ':', '/');
-    if (event != "marker" && access(folder.c_str(), F_OK) && errno == ENOENT) {
+    if (is_tracepoint(event) && !has_tracepoint(event)) {
       throw Error(code, strf("%s: there is no tracepoint %s; see perf list tracepoint",
                              action.c_str(), event.c_str()));
     }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/ring.hpp"
 #include "core/sys.hpp"
 #include "persist/definition.hpp"
 
@@ -34,6 +35,9 @@ struct RingInfo {
 
   // The bytes that a new reader would find in a ring of `size` bytes.
   [[nodiscard]] uint64_t used(uint64_t size) const;
+  // The event that wrote a record, or null if the record does not tell.
+  [[nodiscard]] const EventInfo* event_of(core::Record record) const;
+  [[nodiscard]] bool stopped() const;
 };
 
 struct Info {
@@ -47,9 +51,19 @@ struct Info {
 
   [[nodiscard]] uint64_t ring_size() const { return pages * core::page_size(); }
   [[nodiscard]] uint64_t lost() const;
+  [[nodiscard]] bool stopped() const;
+  // By this tool's create, and not through a definition.
+  [[nodiscard]] bool opened_by_us() const { return origin == "ioctl" && comm == "perf-persist"; }
+  // What stamps the records, if it is a clock that programs can read.
+  [[nodiscard]] std::optional<clockid_t> clock() const;
+  // There must be one.
+  [[nodiscard]] const RingInfo& ring(int cpu) const;
   // Each once, in ring order.
   [[nodiscard]] std::vector<std::string> event_names() const;
 };
+
+// kernel.perf_event_persistent_kb
+uint64_t limit_kb();
 
 enum class Role { kObserver, kConsumer };
 
@@ -62,10 +76,18 @@ class Catalog {
   // Keys that a later kernel adds are ignored.
   [[nodiscard]] Info describe(const std::string& name) const;
   [[nodiscard]] core::Fd open(const std::string& name, int cpu, Role role) const;
+  // What the name's memory held at boot, if it has such a file.
+  [[nodiscard]] bool has_previous(const std::string& name) const;
+  [[nodiscard]] std::string previous(const std::string& name) const;
 
+  [[nodiscard]] bool has_tracepoint(std::string event) const;
+  // With each * in an event replaced by the tracepoints that match.
+  [[nodiscard]] Definition expanded(Definition definition) const;
   void create(const Definition& definition) const;
   // Removes none unless all of them exist.
   void remove(const std::vector<std::string>& names) const;
+  // Throws for the errno with which the kernel refused to make `definition`.
+  [[noreturn]] void explain_creation(int code, const Definition& definition) const;
 
  private:
   [[nodiscard]] std::string path(const std::string& name, const std::string& file) const;

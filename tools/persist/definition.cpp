@@ -30,11 +30,15 @@ bool is_word(std::string_view text) {
 void check_event(std::string_view event) {
   const size_t colon = event.find(':');
   if (event == "marker") return;
+  for (const auto& software : kSoftwareEvents) {
+    if (event == software.first) return;
+  }
   // Multi-format user_events are called NAME.ID.
   std::string word(event.substr(colon + 1));
   if (!word.starts_with('.')) std::ranges::replace(word, '.', '_');
   if (colon == std::string_view::npos || !is_word(event.substr(0, colon)) || !is_word(word)) {
-    refuse("event", event, "write SYSTEM:EVENT, as in mce:mce_record, or marker");
+    refuse("event", event,
+           "write SYSTEM:EVENT, as in mce:mce_record, or marker, cpu-clock or page-faults");
   }
 }
 
@@ -98,6 +102,8 @@ Definition Definition::parse(std::string_view line) {
       definition.overwrite = true;
     } else if (option.size() == 2 && option[0] == "pages") {
       definition.pages = parse_pages(option[1]);
+    } else if (option[0] == "mem") {
+      refuse("option", parts[i], "it works only in perf_persistent= on the kernel's command line");
     } else {
       refuse("option", parts[i], "the options are pages=N and overwrite, and + joins events");
     }
@@ -110,7 +116,8 @@ std::string Definition::line() const {
   if (events.empty()) refuse("definition", name, "add an event: SYSTEM:EVENT or marker");
   if (events.size() > kMaxEvents) {
     refuse("definition", name,
-           core::strf("a ring takes at most %zu events; spread them over two names", kMaxEvents));
+           core::strf("a ring takes at most %zu events, not %zu; spread them over two names",
+                      kMaxEvents, events.size()));
   }
   std::string text = name;
   for (const std::string& event : events) {

@@ -2,6 +2,8 @@
 // NAME=EVENT[+EVENT...][,pages=N][,overwrite], the line that makes a persistent event.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,10 +17,18 @@ namespace tools::persist {
 constexpr size_t kMaxEvents = 32;
 constexpr uint64_t kDefaultPages = 16;
 
+// The kernel's definitions cannot name these, so they are opened and handed over.
+constexpr std::pair<const char*, uint64_t> kSoftwareEvents[] = {
+    {"cpu-clock", PERF_COUNT_SW_CPU_CLOCK}, {"page-faults", PERF_COUNT_SW_PAGE_FAULTS}};
+
+inline bool is_tracepoint(std::string_view event) {
+  return event.find(':') != std::string_view::npos;
+}
+
 // Everything here throws a core::Error that names the cause and the cure.
 struct Definition {
   std::string name;
-  std::vector<std::string> events;  // "system:event" or "marker"
+  std::vector<std::string> events;  // "system:event", "marker" or one of kSoftwareEvents
   uint64_t pages = kDefaultPages;
   bool overwrite = false;
 

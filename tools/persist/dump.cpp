@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf persist dump
-#include <sys/stat.h>
-#include <unistd.h>
+#include "persist/dump.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -11,9 +10,10 @@
 #include "common/tool.hpp"
 #include "common/tracefs.hpp"
 #include "core/event.hpp"
-#include "core/sample.hpp"
+#include "data/build_id.hpp"
 #include "data/synthesize.hpp"
-#include "persist/rings.hpp"
+#include "persist/names.hpp"
+#include "persist/sources.hpp"
 
 namespace tools::persist {
 namespace {
@@ -21,11 +21,6 @@ namespace {
 using core::strf;
 
 constexpr size_t kRecordsInRound = 4096;
-
-struct Copy {
-  std::string bytes;
-  std::optional<uint64_t> sample_type;  // of a sample whose event is known
-};
 
 perf_event_attr portable_attr(const EventInfo& event) {
   perf_event_attr attr = event.attr;
@@ -89,33 +84,6 @@ void insert_ip(std::string& sample, uint64_t sample_type) {
   memcpy(sample.data(), &header, sizeof header);
 }
 
-// Whether `pid` is still the process that it was at `time`, and not a later owner of the number.
-bool has_lived_since(uint32_t pid, uint64_t time) {
-  constexpr ino_t kInitialPidNamespace = 0xeffffffc;
-  constexpr size_t kStartField = 20;  // counted from the end of the command's name
-  struct stat pids {};
-  if (!stat("/proc/self/ns/pid", &pids) && pids.st_ino != kInitialPidNamespace) return false;
-  try {
-    const std::string line = core::read_file(strf("/proc/%u/stat", pid));
-    const auto fields = split(std::string_view(line).substr(line.rfind(')')), ' ');
-    const uint64_t ticks = std::stoull(std::string(fields.at(kStartField)));
-    return ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK)) <= time;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
-// A ring holds no names of tasks, so those that still run are looked up.
-void add_processes(data::Writer& writer, const data::EventInfo& event,
-                   const std::map<uint32_t, uint64_t>& first_seen) {
-  for (const auto& [pid, time] : first_seen) {
-    if (!has_lived_since(pid, time)) continue;
-    for (const std::string& record : data::process_records(event, static_cast<pid_t>(pid))) {
-      writer.add(record);
-    }
-  }
-}
-
 // The kernel writes a loss down only with the next record that fits, which a full ring never gets.
 void add_untold_losses(data::Writer& writer, const data::EventInfo& event, const Info& info,
                        std::map<int, uint64_t> told, uint64_t time) {
@@ -126,56 +94,116 @@ void add_untold_losses(data::Writer& writer, const data::EventInfo& event, const
   }
 }
 
-}  // namespace
-
-int dump(const Catalog& catalog, const std::string& name, const std::string& output) {
-  if (output == "-") throw core::Error(ESPIPE, "cannot dump to stdout; name a file with -o");
-  Rings rings(catalog, catalog.describe(name), Role::kObserver);
-  std::vector<Copy> records;
-  std::map<uint32_t, uint64_t> first_seen;
-  std::map<int, uint64_t> lost_by_cpu;
-  uint64_t last_time = 0;
-  rings.catch_up([&](const Merger::Item& item) {
-    lost_by_cpu[rings[item.source].info().cpu] += core::lost_count(item.record());
-    last_time = std::max(last_time, item.time);
-    records.push_back({item.bytes, std::nullopt});
-    const EventInfo* const event = rings[item.source].event_of(item.record());
-    if (!event || item.record().header().type != PERF_RECORD_SAMPLE) return;
-    records.back().sample_type = event->attr.sample_type;
-    const auto sample = core::parse_sample(event->attr, item.record());
-    if (sample && sample->pid) first_seen.try_emplace(sample->pid, item.time);
-  });
-
-  rings.refresh();
-  auto events = file_events(rings.info());
-  check_distinguishable(name, events);
-  if (std::ranges::any_of(events, needs_ip)) {
-    for (data::EventInfo& event : events) event.attr.sample_type |= PERF_SAMPLE_IP;
-    for (auto& [bytes, type] : records) {
-      if (type && !(*type & PERF_SAMPLE_IP)) insert_ip(bytes, *type);
-    }
-  }
-  std::vector<std::string> tracepoints;
+data::Features features_of(const Snapshot& snapshot, const std::vector<data::EventInfo>& events) {
+  data::Features features = data::host_features();
+  const auto& previous = snapshot.previous;
+  Words tracepoints;
   for (const data::EventInfo& event : events) {
     if (event.attr.type == PERF_TYPE_TRACEPOINT && !std::ranges::count(tracepoints, event.name)) {
       tracepoints.push_back(event.name);
     }
   }
-  data::Features features = data::host_features();
-  if (!tracepoints.empty()) features[data::format::kTracingData] = tracing_data(tracepoints);
+  if (!tracepoints.empty()) {
+    features[data::format::kTracingData] =
+        tracing_data(tracepoints, previous ? previous->shift.value_or(0) : 0);
+  }
+  const auto clock = snapshot.info.clock();
+  if (previous) features[data::format::kOsRelease] = data::feature_string(previous->release);
+  if (clock && !previous) {
+    data::add_wall_clock(features, *clock, core::clock_ns(*clock), core::clock_ns(CLOCK_REALTIME));
+  } else if (clock && previous->wall_offset) {
+    // perf counts forwards from this moment.
+    data::add_wall_clock(features, *clock, 0, *previous->wall_offset);
+  } else if (previous) {
+    warn("the file has no wall clock, since the last boot had not set its own");
+  }
+  return features;
+}
+
+// Adds the records, and between them what tells a reader where some are missing.
+void add_records(data::Writer& writer, const Snapshot& snapshot, const data::EventInfo& first,
+                 bool with_ip) {
+  const auto add_switch = [&](uint64_t time, bool started) {
+    if (first.attr.sample_id_all) writer.add(data::switch_record(first, {0, 0, time}, started));
+  };
+  std::vector<uint64_t> gaps = snapshot.gaps;
+  std::ranges::sort(gaps, std::greater());
+  std::map<int, uint64_t> lost_by_cpu;
+  size_t count = 0;
+  for (const Copy& copy : snapshot.records) {
+    for (; !gaps.empty() && gaps.back() <= copy.time; gaps.pop_back()) {
+      // Nothing is open before the first record.
+      if (count) add_switch(gaps.back(), true);
+    }
+    lost_by_cpu[copy.cpu] += core::lost_count(copy.record());
+    const EventInfo* const event = snapshot.event_of(copy);
+    if (is_restart(marker_in(snapshot.info.ring(copy.cpu), copy.record()))) {
+      add_switch(copy.time, true);
+    } else if (with_ip && event && copy.record().header().type == PERF_RECORD_SAMPLE &&
+               !(event->attr.sample_type & PERF_SAMPLE_IP)) {
+      std::string sample = copy.bytes;
+      insert_ip(sample, event->attr.sample_type);
+      writer.add(sample);
+    } else {
+      writer.add(copy.bytes);
+    }
+    if (++count % kRecordsInRound == 0) writer.finish_round();
+  }
+  // Older losses are not this file's.
+  if (!snapshot.start)
+    add_untold_losses(writer, first, snapshot.info, lost_by_cpu, snapshot.end_time());
+  // A span that is still open has lasted until here.
+  if (snapshot.end && count) add_switch(snapshot.end_time(), false);
+}
+
+}  // namespace
+
+void check_output(const std::string& output) {
+  if (output == "-") throw core::Error(ESPIPE, "cannot dump to stdout; name a file with -o");
+  const OutputFile trial(output, OutputFile::kRecording);
+}
+
+void write_dump(const Snapshot& snapshot, const std::string& output) {
+  auto events = file_events(snapshot.info);
+  check_distinguishable(snapshot.info.name, events);
+  const bool with_ip = std::ranges::any_of(events, needs_ip);
+  const bool has_addresses = !with_ip || snapshot.previous;
+  for (data::EventInfo& event : events) {
+    if (with_ip) event.attr.sample_type |= PERF_SAMPLE_IP;
+  }
+  data::Features features = features_of(snapshot, events);
+  const auto formats = features.find(data::format::kTracingData);
+  const Words tasks =
+      task_records(snapshot, events[0], formats == features.end() ? "" : formats->second);
 
   OutputFile file(output, OutputFile::kRecording);
   data::Writer writer(file.take_fd(), output, events, std::move(features));
-  add_processes(writer, events[0], first_seen);
-  for (size_t i = 0; i < records.size(); ++i) {
-    writer.add(records[i].bytes);
-    if ((i + 1) % kRecordsInRound == 0) writer.finish_round();
+  data::BuildIds build_ids;
+  const auto shift = snapshot.previous ? snapshot.previous->shift : 0;
+  const std::string kernel = shift && has_addresses ? data::kernel_record(events[0], *shift) : "";
+  if (!kernel.empty()) {
+    writer.add(kernel);
+    build_ids.add_kernel();
   }
-  add_untold_losses(writer, events[0], rings.info(), lost_by_cpu, last_time);
-  writer.finish();
+  for (const std::string& record : tasks) writer.add(record);
+  add_records(writer, snapshot, events[0], with_ip);
+  const std::string ids = build_ids.feature();
+  writer.finish(ids.empty() ? data::Features() : data::Features{{data::format::kBuildId, ids}});
   file.commit();
   const uint64_t samples = writer.samples();
   warn(strf("wrote %lu sample%s to %s", samples, samples == 1 ? "" : "s", output.c_str()));
+}
+
+int dump(const Catalog& catalog, const Selection& selection, const std::string& output) {
+  if (selection.previous) {
+    const Snapshot snapshot = load_previous(catalog, selection);
+    check_output(output);
+    write_dump(snapshot, output);
+    return 0;
+  }
+  Rings rings(catalog, catalog.describe(selection.name), Role::kObserver);
+  check_output(output);
+  write_dump(take_snapshot(rings, selection.last), output);
   rings.report_losses();
   return rings.damaged() ? kFailure : 0;
 }

@@ -27,16 +27,16 @@ std::string LineFormatter::describe(const EventInfo& event, const core::Sample& 
   return text;
 }
 
-std::string LineFormatter::line(const Reader& reader, core::Record record, uint64_t time) {
+std::string LineFormatter::line(const RingInfo& ring, core::Record record, uint64_t time) {
   const uint32_t type = record.header().type;
-  const EventInfo* const event = reader.event_of(record);
+  const EventInfo* const event = ring.event_of(record);
   const auto fields = !event                       ? std::nullopt
                       : type == PERF_RECORD_SAMPLE ? core::parse_sample(event->attr, record)
                                                    : core::parse_trailer(event->attr, record);
   const bool has_task =
       fields && event->attr.sample_type & PERF_SAMPLE_TID && type != PERF_RECORD_LOST;
   std::string line =
-      strf("%lu.%09lu [%03d] ", time / 1'000'000'000, time % 1'000'000'000, reader.info().cpu);
+      strf("%lu.%09lu [%03d] ", time / 1'000'000'000, time % 1'000'000'000, ring.cpu);
   line += has_task ? strf("%d/%d ", static_cast<int>(fields->pid), static_cast<int>(fields->tid))
                    : "-/- ";
   if (type == PERF_RECORD_LOST) {

@@ -3,17 +3,19 @@
 #pragma once
 
 #include "common/describe.hpp"
-#include "persist/reader.hpp"
+#include "persist/catalog.hpp"
 #include "persist/tracepoints.hpp"
 
 namespace tools::persist {
 
 class LineFormatter {
  public:
-  explicit LineFormatter(const Words& decoders) : markers_(decoders) {}
+  // For `shift`, see TracepointPrinter.
+  explicit LineFormatter(const Words& decoders, std::optional<uint64_t> shift = 0)
+      : markers_(decoders), tracepoints_(shift) {}
 
   // "TIME [CPU] PID/TID EVENT: FIELDS\n". `time` stands in for a record that has none of its own.
-  std::string line(const Reader& reader, core::Record record, uint64_t time);
+  std::string line(const RingInfo& ring, core::Record record, uint64_t time);
 
  private:
   std::string describe(const EventInfo& event, const core::Sample& sample);

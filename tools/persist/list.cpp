@@ -4,15 +4,68 @@
 #include <cstdio>
 
 #include "common/json.hpp"
+#include "common/merge.hpp"
 #include "common/tool.hpp"
 #include "core/text.hpp"
 #include "persist/commands.hpp"
+#include "persist/previous.hpp"
+#include "persist/reader.hpp"
 
 namespace tools::persist {
 namespace {
 
 using core::strf;
+constexpr size_t kWidest = 63;
 using Row = std::vector<std::string>;
+
+// The last two are unknown to a user who may not read the rings.
+struct Listed : Info {
+  std::optional<double> seconds;
+  std::optional<size_t> previous;
+};
+
+// From the oldest record after which no CPU has overwritten any, to the newest.
+double seconds_held(const Catalog& catalog, const Info& info) {
+  uint64_t oldest = UINT64_MAX, whole_from = 0, newest = 0;
+  for (const RingInfo& ring : info.rings) {
+    const Batch batch = Reader(catalog.open(info.name, ring.cpu, Role::kObserver), info.pages, ring,
+                               Role::kObserver)
+                            .read();
+    if (batch.entries.empty()) continue;
+    const auto time_of = [&](const Entry& entry) {
+      const EventInfo* const event = ring.event_of(entry.record());
+      const uint64_t time = event ? record_time(event->attr, entry.record()) : 0;
+      if (!time) throw core::Error(ENODATA, "a record has no time");
+      return time;
+    };
+    oldest = std::min(oldest, time_of(batch.entries.front()));
+    if (batch.wrapped) whole_from = std::max(whole_from, time_of(batch.entries.front()));
+    newest = std::max(newest, time_of(batch.entries.back()));
+  }
+  return static_cast<double>(newest - std::min(newest, std::max(oldest, whole_from))) / 1e9;
+}
+
+size_t previous_records(const Catalog& catalog, const Info& info) {
+  if (!catalog.has_previous(info.name)) return 0;
+  Words warnings;
+  return parse_previous(info.name, catalog.previous(info.name), warnings).records.size();
+}
+
+Listed look_at(const Catalog& catalog, const std::string& name) {
+  const Info info = catalog.describe(name);
+  const auto if_readable = [&](auto find) -> std::optional<decltype(find(catalog, info))> {
+    try {
+      return find(catalog, info);
+    } catch (const core::Error&) {
+      return std::nullopt;
+    }
+  };
+  return {info, if_readable(seconds_held), if_readable(previous_records)};
+}
+
+const char* state_of(const Info& info) {
+  return info.stopped() ? "stopped" : "recording";
+}
 
 bool has_consumer(const Info& info) {
   return std::ranges::any_of(info.rings, &RingInfo::consumer);
@@ -24,7 +77,7 @@ uint64_t fullest(const Info& info) {
   return most;
 }
 
-void write_json(Json& json, const Info& info) {
+void write_json(Json& json, const Listed& info) {
   json.object().add("name", info.name).add_all("events", info.event_names());
   json.key("cpus").array();
   for (const RingInfo& ring : info.rings) json.value(ring.cpu);
@@ -40,7 +93,8 @@ void write_json(Json& json, const Info& info) {
     json.add("used", ring.used(info.ring_size())).add("lost", ring.lost);
     json.add("paused", ring.paused).add("consumer", ring.consumer).end();
   }
-  json.end().end();
+  json.end().add("state", state_of(info)).add("seconds", info.seconds);
+  json.add("previous", info.previous).end();
 }
 
 std::string cpu_ranges(const std::vector<RingInfo>& rings) {
@@ -53,7 +107,7 @@ std::string cpu_ranges(const std::vector<RingInfo>& rings) {
   return text;
 }
 
-Row to_row(const Info& info) {
+Row to_row(const Listed& info) {
   const uint64_t size = info.ring_size();
   std::string events;
   for (const std::string& event : info.event_names()) {
@@ -65,15 +119,23 @@ Row to_row(const Info& info) {
           size >> 20 ? strf("%luM", size >> 20) : strf("%luK", size >> 10), mode,
           // Rounded up, so that 0% means empty.
           strf("%lu%%", (fullest(info) * 100 + size - 1) / size), std::to_string(info.lost()),
-          has_consumer(info) ? "yes" : "no", events};
+          has_consumer(info) ? "yes" : "no", events, state_of(info),
+          info.seconds ? strf("%.*fs", *info.seconds < 1 ? 3 : 1, *info.seconds) : "?",
+          !info.previous   ? "?"
+          : *info.previous ? std::to_string(*info.previous)
+                           : "-"};
 }
 
-void print_table(const std::vector<Info>& infos) {
-  std::vector<Row> rows = {{"NAME", "CPUS", "SIZE", "MODE", "FILL", "LOST", "CONSUMER", "EVENTS"}};
-  for (const Info& info : infos) rows.push_back(to_row(info));
+void print_table(const std::vector<Listed>& infos) {
+  std::vector<Row> rows = {{"NAME", "CPUS", "SIZE", "MODE", "FILL", "LOST", "CONSUMER", "EVENTS",
+                            "STATE", "HOLDS", "PREVIOUS"}};
+  for (const Listed& info : infos) rows.push_back(to_row(info));
   std::vector<int> widths(rows[0].size() - 1);
   for (const Row& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max<int>(widths[i], row[i].size());
+    for (size_t i = 0; i < widths.size(); ++i) {
+      // One name with many events must not stretch every row.
+      if (row[i].size() <= kWidest) widths[i] = std::max<int>(widths[i], row[i].size());
+    }
   }
   for (const Row& row : rows) {
     for (size_t i = 0; i < widths.size(); ++i) printf("%-*s  ", widths[i], row[i].c_str());
@@ -84,11 +146,11 @@ void print_table(const std::vector<Info>& infos) {
 }  // namespace
 
 int list(const Catalog& catalog, const std::vector<std::string>& names, bool json) {
-  std::vector<Info> infos;
+  std::vector<Listed> infos;
   int status = 0;
   for (const std::string& name : names.empty() ? catalog.names() : names) {
     try {
-      infos.push_back(catalog.describe(name));
+      infos.push_back(look_at(catalog, name));
     } catch (const core::Error& error) {
       if (!names.empty()) throw;
       if (error.code() == ENOENT) continue;  // removed since it was listed
@@ -102,7 +164,7 @@ int list(const Catalog& catalog, const std::vector<std::string>& names, bool jso
   }
   Json all(2);
   all.array();
-  for (const Info& info : infos) write_json(all, info);
+  for (const Listed& info : infos) write_json(all, info);
   puts(all.end().take().c_str());
   return status;
 }

@@ -8,8 +8,6 @@
 
 #include <algorithm>
 
-#include "core/sample.hpp"
-
 namespace tools::persist {
 namespace {
 
@@ -89,7 +87,8 @@ Batch Reader::read() {
   Batch batch;
   if (ring_.head() != position_) batch = info_.overwrite ? read_overwrite() : read_guarded();
   // What went before the first look was not missed.
-  if (!std::exchange(started_, true)) batch.overrun = false;
+  if (!std::exchange(started_, true))
+    batch.wrapped = std::exchange(batch.overrun, false) && info_.overwrite;
   return batch;
 }
 
@@ -112,7 +111,7 @@ Batch Reader::read_guarded() {
     position_ = ring_.tail();
     overrun = true;
   }
-  return {{}, true, false};
+  return {{}, true};
 }
 
 Batch Reader::read_overwrite() {
@@ -133,26 +132,6 @@ Batch Reader::read_overwrite() {
     position_ = head;
     return batch;
   }
-}
-
-const EventInfo* Reader::event_of(core::Record record) const {
-  const bool is_sample = record.header().type == PERF_RECORD_SAMPLE;
-  const auto& events = info_.events;
-  for (const EventInfo& event : events) {
-    if (!(event.attr.sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID))) continue;
-    const auto fields = is_sample ? core::parse_sample(event.attr, record)
-                                  : core::parse_trailer(event.attr, record);
-    if (fields && fields->id == event.id) return &event;
-  }
-  // With no id to go by, there must be just one candidate.
-  const EventInfo* only = nullptr;
-  for (const EventInfo& event : events) {
-    const bool has_id = event.attr.sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID);
-    if (has_id && (is_sample || event.attr.sample_id_all)) continue;
-    if (only) return nullptr;
-    only = &event;
-  }
-  return only;
 }
 
 }  // namespace tools::persist

@@ -19,6 +19,7 @@ struct Entry {
 struct Batch {
   std::vector<Entry> entries;  // oldest first
   bool overrun = false;        // records since the last batch were overwritten unread
+  bool wrapped = false;        // of the first batch: older records were overwritten
   bool damaged = false;        // data_tail names no record, so the backlog was skipped
 };
 
@@ -39,9 +40,6 @@ class Reader {
   // For the consumer: frees the ring up to an Entry::tail, or up to position().
   void consume(uint64_t tail) { ring_.set_tail(tail); }
   [[nodiscard]] uint64_t position() const { return position_; }
-
-  // The event that wrote a record, or null if the record does not tell.
-  [[nodiscard]] const EventInfo* event_of(core::Record record) const;
 
  private:
   [[nodiscard]] uint64_t distance(uint64_t older, uint64_t newer) const;

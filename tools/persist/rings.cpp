@@ -11,6 +11,8 @@ namespace {
 using core::strf;
 
 constexpr int kJoinCheckMs = 1000;
+constexpr int kLongestPauseMs = 20;
+constexpr uint64_t kWarningIntervalNs = 1'000'000'000;
 
 }  // namespace
 
@@ -55,7 +57,9 @@ void Rings::refresh() {
 void Rings::read(size_t source) {
   const Batch batch = rings_[source].reader.read();
   const int cpu = rings_[source].reader.info().cpu;
-  if (batch.overrun) {
+  const uint64_t now = core::clock_ns(CLOCK_MONOTONIC);
+  if (batch.overrun && now >= rings_[source].quiet_until) {
+    rings_[source].quiet_until = now + kWarningIntervalNs;
     warn(strf("CPU %d: some records were overwritten before they could be read", cpu));
   }
   if (batch.damaged) {
@@ -65,17 +69,21 @@ void Rings::read(size_t source) {
     if (role_ == Role::kConsumer) (*this)[source].consume((*this)[source].position());
   }
   bool refreshed = false;
+  size_t bytes = 0;
   for (const Entry& entry : batch.entries) {
-    const EventInfo* event = (*this)[source].event_of(entry.record());
+    const EventInfo* event = (*this)[source].info().event_of(entry.record());
     if (!event && !std::exchange(refreshed, true)) {
       refresh();
-      event = (*this)[source].event_of(entry.record());
+      event = (*this)[source].info().event_of(entry.record());
     }
     if (const uint64_t time = event ? record_time(event->attr, entry.record()) : 0) {
       rings_[source].time = time;
     }
     merger_.push(source, rings_[source].time, entry.record(), entry.tail);
+    if (!bytes && (batch.overrun || batch.wrapped)) gaps_.push_back(rings_[source].time);
+    bytes += entry.bytes.size();
   }
+  most_read_ = std::max(most_read_, bytes);
 }
 
 void Rings::pass(const Merger::Visit& visit) {
@@ -99,6 +107,21 @@ bool Rings::wait() {
   const bool can_grow = info_.origin == "ioctl";
   tools::wait(polls_, can_grow ? kJoinCheckMs : -1);
   if (can_grow) refresh();
+  return exists();
+}
+
+bool Rings::pace() {
+  const size_t most = std::exchange(most_read_, 0);
+  pause_ms_ =
+      most > info_.ring_size() / 8 ? pause_ms_ / 4 : std::min(pause_ms_ + 1, kLongestPauseMs);
+  // After a silence the first record ends the pause, since it may begin a burst.
+  for (pollfd& ring : polls_) ring.events = most ? 0 : POLLIN;
+  tools::wait(polls_, pause_ms_);
+  if (!most) pause_ms_ = std::ranges::any_of(polls_, &pollfd::revents) ? 0 : pause_ms_;
+  return exists();
+}
+
+bool Rings::exists() const {
   return std::ranges::none_of(polls_, [](const pollfd& fd) { return fd.revents & POLLHUP; });
 }
 

@@ -25,6 +25,10 @@ class Rings {
   void catch_up(const Merger::Visit& visit);
   // Sleeps until another pass is due. False once the event has been removed.
   bool wait();
+  // The same for a reader that must miss nothing, even if its own sleep makes records.
+  bool pace();
+  // Since the last call: the times before which some ring's records were overwritten.
+  std::vector<uint64_t> take_gaps() { return std::exchange(gaps_, {}); }
 
   // Reads the description again, to learn of losses and of rings and events that have joined.
   void refresh();
@@ -34,10 +38,12 @@ class Rings {
   struct Source {
     Reader reader;
     uint64_t time = 0;  // of its latest record
+    uint64_t quiet_until = 0;
   };
 
   void add(const RingInfo& ring);
   void read(size_t source);
+  [[nodiscard]] bool exists() const;
 
   const Catalog& catalog_;
   Info info_;
@@ -46,6 +52,9 @@ class Rings {
   std::vector<pollfd> polls_;
   Merger merger_;
   bool damaged_ = false;
+  std::vector<uint64_t> gaps_;
+  size_t most_read_ = 0;  // bytes from one ring, since the last pace()
+  int pause_ms_ = 1;
 };
 
 }  // namespace tools::persist

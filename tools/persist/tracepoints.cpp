@@ -30,7 +30,8 @@ void expand_byte_arrays(std::string& format) {
 
 }  // namespace
 
-TracepointPrinter::TracepointPrinter() : tep_(tep_alloc()) {
+TracepointPrinter::TracepointPrinter(std::optional<uint64_t> shift)
+    : tep_(tep_alloc()), shift_(shift) {
   if (!tep_) throw std::bad_alloc();
   const tep_endian endian =
       std::endian::native == std::endian::big ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN;
@@ -53,10 +54,12 @@ tep_event* TracepointPrinter::load(const std::string& name) {
   }
   const auto prints = [&](const char* what) { return format.find(what) != std::string::npos; };
   // Some strings are recorded as addresses in the kernel's image.
-  if (prints("char *")) tep_parse_printk_formats(tep_, tracing_file("printk_formats").c_str());
-  if ((prints("%ps") || prints("%pS")) && !std::exchange(has_symbols_, true)) {
+  if (shift_ && prints("char *")) {
+    tep_parse_printk_formats(tep_, shifted(tracing_file("printk_formats"), *shift_).c_str());
+  }
+  if (shift_ && (prints("%ps") || prints("%pS")) && !std::exchange(has_symbols_, true)) {
     try {
-      tep_parse_kallsyms(tep_, core::read_file("/proc/kallsyms").c_str());
+      tep_parse_kallsyms(tep_, shifted(core::read_file("/proc/kallsyms"), *shift_).c_str());
     } catch (const core::Error&) {
       // The addresses are then printed as numbers.
     }

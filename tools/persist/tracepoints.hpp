@@ -2,7 +2,9 @@
 // Prints the records of the running kernel's tracepoints.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,7 +15,9 @@ namespace tools::persist {
 
 class TracepointPrinter {
  public:
-  TracepointPrinter();
+  // The records are from when the kernel's code lay `shift` bytes higher. If that is unknown,
+  // addresses get no names.
+  explicit TracepointPrinter(std::optional<uint64_t> shift);
   TracepointPrinter(const TracepointPrinter&) = delete;
   TracepointPrinter& operator=(const TracepointPrinter&) = delete;
   ~TracepointPrinter();
@@ -25,6 +29,7 @@ class TracepointPrinter {
   tep_event* load(const std::string& event);
 
   tep_handle* tep_;
+  std::optional<uint64_t> shift_;
   std::map<std::string, tep_event*> events_;
   bool has_symbols_ = false;
   std::string padded_;

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+// Writes a snapshot as perf.data.
+#pragma once
+
+#include "persist/snapshot.hpp"
+
+namespace tools::persist {
+
+// Throws core::Error unless a file of this name can be written.
+void check_output(const std::string& output);
+
+// Says on stderr what it wrote.
+void write_dump(const Snapshot& snapshot, const std::string& output);
+
+}  // namespace tools::persist

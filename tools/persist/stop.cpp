@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+// perf persist stop and start
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <set>
+
+#include "persist/commands.hpp"
+#include "persist/snapshot.hpp"
+
+namespace tools::persist {
+namespace {
+
+struct Held {
+  Info info;
+  std::vector<core::Fd> rings;
+};
+
+void control(const Held& held, unsigned long request) {
+  for (const core::Fd& ring : held.rings) {
+    if (!ioctl(ring.get(), request, 0)) continue;
+    const std::string action = "cannot stop or start '" + held.info.name + "'";
+    if (errno == EPERM) throw core::Error(EPERM, action + ": it needs CAP_PERFMON; run as root");
+    core::throw_errno(action);
+  }
+}
+
+// A ring that takes no markers has no spans to get wrong, so failing is fine.
+void note_restart(const Held& held) {
+  const auto payload = restart_marker();
+  const perf_event_marker marker{payload.type(), static_cast<uint32_t>(payload.bytes().size()), 0,
+                                 reinterpret_cast<uintptr_t>(payload.bytes().data())};
+  for (const core::Fd& ring : held.rings) {
+    if (!ioctl(ring.get(), PERF_EVENT_IOC_MARKER, &marker)) return;
+  }
+}
+
+}  // namespace
+
+int set_recording(const Catalog& catalog, const Words& names, bool on) {
+  core::raise_file_limit();
+  std::vector<Held> all;
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    Held& held = all.emplace_back(Held{catalog.describe(name), {}});
+    if (std::ranges::any_of(held.info.rings, &RingInfo::consumer)) {
+      throw core::Error(EBUSY, "'" + name + "' has a consumer, which alone can stop or start it; " +
+                                   "end that process first");
+    }
+    for (const RingInfo& ring : held.info.rings) {
+      held.rings.push_back(catalog.open(name, ring.cpu, Role::kConsumer));
+    }
+  }
+  for (const Held& held : all) {
+    control(held, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+    if (on && held.info.stopped()) note_restart(held);
+  }
+  return 0;
+}
+
+}  // namespace tools::persist
