@@ -6,7 +6,7 @@ SHELL := bash
 FLAVOR ?= release
 JOBS ?= $(shell nproc)
 # The scripts decide these. KWORK holds what is built from the kernel tree KTREE.
-chosen := $(shell BASE='$(BASE)' KSRC='$(KSRC)' KVER='$(KVER)' ARCH=x86_64 FLAVOR=release; \
+chosen := $(shell BASE='$(BASE)' KSRC='$(KSRC)' KVER='$(KVER)' ARCH=x86_64 FLAVOR=release CONFIG=; \
 	. scripts/common.sh; echo "$$BASE $$CACHE $$WORK $$TREE")
 $(if $(chosen),,$(error cannot choose a kernel))
 override BASE := $(word 1,$(chosen))
@@ -21,11 +21,11 @@ include $(first) $(filter-out $(first),$(wildcard */module.mk tools/*/module.mk 
 include scripts/lint.mk scripts/hosts.mk
 
 .PHONY: test test-host test-all programs host-programs install clean help
-test: ## build, boot and run the tests; T=pattern picks some
+test: ## build, boot and run the tests; T=pattern picks some, REPEAT=N runs each N times
 	@set -f; selftests/run $(T)
 test-host: ## run the tests that need no guest
 	@set -f; selftests/run --host $(T)
-test-all: ## make test on both bases: x86-64, arm64 and the debug flavor
+test-all: ## make test on both bases: x86-64 in every flavor, and arm64
 	@set -f; selftests/run-all $(T)
 
 programs: $(PROGRAMS) ## build the library, the tools, the selftests and the benchmarks

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-.PHONY: tree patches apply check-apply check-exports check-series series-diff carry coverage
+.PHONY: tree patches apply check-apply check-exports check-series series-diff carry coverage config deb
 tree: ## print the path of a git tree with the series as commits
 	@scripts/deps base && kernel/tree
 patches: ## export that tree's commits to patches/, kernel/src/ and uapi/
@@ -18,6 +18,10 @@ carry: ## take fixup commits, or a whole series, from base FROM= to BASE=
 	@kernel/carry $(FROM)
 coverage: ## run the tests on the debug kernel and report the series' line coverage
 	@FLAVOR=debug selftests/run && kernel/coverage
+config: ## show what would be changed in CONFIG=, without building
+	@scripts/deps base && kernel/configure
+deb: ## build Debian packages of the kernel for a real machine: make deb CONFIG=/boot/config-...
+	@kernel/package
 
 $(KTREE)/Makefile:
 	@scripts/deps base && kernel/tree >/dev/null

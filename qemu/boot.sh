@@ -3,6 +3,8 @@
 # One boot for qemu/run, which sets the options and $job, a scratch directory.
 
 KVM_DEADLINE=20
+# The first thing that each boot prints.
+BANNER=' 0[.]000000[]].* Linux version '
 
 # Quotes each word for the guest's shell.
 quote() { printf " '%s'" "${@//\'/\'\\\'\'}"; }
@@ -20,16 +22,34 @@ add_folder() {
 		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
 }
 
-# The monitor can run programs on the host, so the guest gets one command and not all of it.
+# The monitor can run programs on the host, so the guest gets two commands and not all of it.
 add_monitor() {
 	mkfifo "$job"/{request,monitor}.{in,out}
 	add_port request "pipe,path=$job/request"
 	qemu+=(-chardev "pipe,id=monitor,path=$job/monitor" -monitor chardev:monitor)
-	spawn grep -a --line-buffered -xE 'mce( -b)?( (0x[0-9a-fA-F]+|[0-9]+)){6}' \
+	spawn grep -a --line-buffered -xE 'system_reset|mce( -b)?( (0x[0-9a-fA-F]+|[0-9]+)){6}' \
 		<>"$job/request.out" 1<>"$job/monitor.in"
 	spawn cat <>"$job/monitor.out" >/dev/null
 	# shellcheck disable=SC2016 # the guest expands it
 	echo 'export QEMU_MONITOR=$(port request)'
+}
+
+# Where kernel/build puts them, or where a package that was unpacked has them.
+add_modules() {
+	local folder
+	for folder in "${kernel%/*}"/{root,..,../usr}/lib/modules; do
+		[[ -d $folder ]] || continue
+		add_folder modules "$(realpath "$folder")" ,readonly=on
+		touch "$job/guest/modules"
+		echo "share modules /lib/modules"
+		return
+	done
+}
+
+# Before 8.1, QEMU's parallel CPUs can run the int3 that flipping a jump label leaves for a moment.
+must_take_turns() {
+	[[ $ARCH == x86_64 ]] && ! grep -qsx '# CONFIG_JUMP_LABEL is not set' "${kernel%/*}/.config" &&
+		[[ -z ${KERNELS:-} && $("${qemu[0]}" --version) =~ version\ ([0-7]|8\.0)\. ]]
 }
 
 # Adds the devices that the job needs to $qemu, and prints its settings.
@@ -42,6 +62,12 @@ describe_job() {
 		add_folder host / ,readonly=on
 		touch "$job/guest/host-root"
 		echo "export$(quote "PATH=$ROOT/build/$ARCH/bin:$PATH:/usr/sbin:/sbin") && env=/usr/bin/env"
+	fi
+	add_modules
+	if ((reboots)); then
+		rm -rf "$job/boots" && mkdir "$job/boots"
+		add_folder boots "$job/boots"
+		echo "count_boot $((reboots + 1))"
 	fi
 	for i in "${!shares[@]}"; do
 		add_folder "share$i" "$(realpath "${shares[i]}")"
@@ -65,10 +91,12 @@ describe_job() {
 
 # boot ACCELERATOR COMMAND...: leaves $job/log, and sets outcome to ended, late or unstarted.
 boot() {
-	local accelerator=$1 pid copiers start=$SECONDS
+	local accelerator=$1 pid copiers start=$SECONDS what="$kernel, $ARCH"
 	shift
 	machine "$accelerator"
-	say "qemu/run: $([[ ${KERNELS:-} ]] && echo "$kernel" || describe_source), $ARCH $FLAVOR${stock:+ stock}, $cpus CPU(s), $accelerator${icount:+ with icount}"
+	if [[ $accelerator$icount == tcg ]] && ((cpus > 1)) && must_take_turns; then turns=1; fi
+	[[ $given${KERNELS:-} ]] || what="$(describe_source), $ARCH $FLAVOR${stock:+ stock}${CONFIG:+ from $CONFIG}"
+	say "qemu/run: $what, $cpus CPU(s)${turns:+ in turns}, $accelerator${icount:+ with icount}"
 	rm -f "$job"/*.{in,out}
 	truncate -s 0 "$job"/{log,out,err}
 	case $accelerator$icount in
@@ -83,10 +111,12 @@ boot() {
 		cmdline+=" nokaslr"
 		say "qemu/run: waiting for: gdb ${kernel%/*}/vmlinux -ex 'target remote $job/gdb'"
 	fi
+	local banners=''
+	((reboots == 0)) || banners=' loglevel=6 printk.time=1'
 	describe_job "$@" >"$job/guest/settings"
 	(cat "$initramfs" && cd "$job" && find guest | cpio --quiet -o -H newc -R 0:0) >"$job/initramfs"
 
-	spawn "${qemu[@]}" -kernel "$kernel" -initrd "$job/initramfs" -append "$cmdline$append"
+	spawn "${qemu[@]}" -kernel "$kernel" -initrd "$job/initramfs" -append "$cmdline$append$banners" "${extra[@]}"
 	pid=$!
 	spawn tail -c +1 -f -s 0.02 --pid "$pid" "$job/out"
 	copiers=($!)
@@ -101,7 +131,7 @@ boot() {
 		elif [[ $accelerator$gdb == kvm ]] && ((SECONDS - start == KVM_DEADLINE)) &&
 			! grep -qa 'perf-markers: started' "$job/log"; then
 			outcome=unstarted
-		else
+		elif ((reboots == 0)) || (($(grep -ac "$BANNER" "$job/log") <= reboots + 1)); then
 			continue
 		fi
 		kill -KILL "$pid"

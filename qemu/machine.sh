@@ -20,9 +20,10 @@ machine() {
 		qemu=(qemu-system-aarch64 -M "virt,gic-version=max")
 		cmdline="console=ttyAMA0 sysctl.kernel.perf_user_access=1"
 	fi
-	local memory=1G
-	[[ $FLAVOR == release ]] || memory=2G
-	qemu+=(-cpu "$cpu" -m "$memory" -nodefaults -display none -no-reboot)
+	local usual=1G
+	[[ $FLAVOR$CONFIG == release ]] || usual=2G
+	qemu+=(-cpu "$cpu" -m "${memory:-$usual}" -nodefaults -display none)
+	((${reboots:-0})) || qemu+=(-no-reboot)
 	cmdline+=" loglevel=5 panic=-1 oops=panic"
 }
 
@@ -32,14 +33,14 @@ kvm_usable() {
 		{ [[ $ARCH == arm64 ]] || grep -qwE 'vmx|svm' /proc/cpuinfo; }
 }
 
-# Builds whatever is stale. Sets kernel and initramfs; the arguments go to kernel/build.
-# Of our programs it builds the make targets in $targets, or all.
+# Builds whatever is stale. Sets initramfs and, unless it is set, kernel; the arguments go to
+# kernel/build. Of our programs it builds the make targets in $targets, or all.
 prepare() {
 	local programs=$1
 	shift
 	"$ROOT/scripts/deps" base "$ARCH" || return
 	[[ $ARCH == "$HOST_ARCH" ]] || "$ROOT/qemu/sysroot" || return
-	kernel=$("$ROOT/kernel/build" "$@") || return
+	[[ ${kernel:-} ]] || kernel=$("$ROOT/kernel/build" "$@") || return
 	mkdir -p "$ROOT/build"
 	flock "$ROOT/build/$ARCH.lock" make --no-print-directory -C "$ROOT" -j "$JOBS" "${targets[@]:-programs}" >&2 || return
 	initramfs=$("$ROOT/qemu/initramfs" ${programs:+--programs})

@@ -9,7 +9,7 @@ ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
 DEFAULT_BASE=6.12
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/perf-markers
 HOST_ARCH=${HOSTTYPE/aarch64/arm64}
-: "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${KVER:=}" "${JOBS:=$(nproc)}"
+: "${ARCH:=$HOST_ARCH}" "${FLAVOR:=release}" "${KSRC:=}" "${KVER:=}" "${CONFIG:=}" "${JOBS:=$(nproc)}"
 TRIPLET=${ARCH/arm64/aarch64}-linux-gnu
 
 say() { printf '%s\n' "$*" >&2; }
@@ -74,7 +74,12 @@ fi
 [[ -f $ROOT/kernel/bases/$BASE ]] ||
 	die "there is no series for Linux $BASE; the bases are: $(cd "$ROOT/kernel/bases" && echo *)"
 [[ $ARCH == x86_64 || $ARCH == arm64 ]] || die "unknown architecture $ARCH; use x86_64 or arm64"
-[[ $FLAVOR == release || $FLAVOR == debug ]] || die "unknown flavor $FLAVOR; use release or debug"
+[[ $FLAVOR =~ ^(release|debug|distro|rt)$ ]] || die "unknown flavor $FLAVOR; use release, debug, distro or rt"
+if [[ $CONFIG ]]; then
+	[[ $CONFIG != '~'/* ]] || CONFIG=$HOME${CONFIG#'~'}
+	[[ -f $CONFIG && -r $CONFIG ]] || die "cannot read the kernel configuration $CONFIG"
+	CONFIG=$(realpath -s -- "$CONFIG") && export CONFIG
+fi
 
 # A KSRC without the series is only a source: it is copied, and never changed.
 TREE=$WORK/linux

@@ -9,7 +9,7 @@ SELFTEST_SOURCES := $(HARNESS_SOURCES) $(wildcard selftests/support/*.cpp selfte
 # Sanitizers are for the library and the tools, not for the kernel's tests.
 ifdef SANITIZE
 SELFTEST_SOURCES := $(filter-out selftests/guest/bench_rows.cpp selftests/guest/markers/% selftests/guest/perf_tool/% \
-	selftests/guest/persistent/persist_%,$(SELFTEST_SOURCES)) selftests/guest/persistent/persist_tool.cpp
+	selftests/guest/persistent/persist_% selftests/guest/persistent/reboot_% selftests/guest/distro/%,$(SELFTEST_SOURCES)) selftests/guest/persistent/persist_tool.cpp
 endif
 SELFTEST_LDLIBS += -luring
 
@@ -31,7 +31,7 @@ INSTALL_PATH ?= $(PREFIX)/libexec/perf-selftests
 # The programs find each other and their data by relative paths, so the copy can be moved.
 install-selftests: programs ## copy the selftests and what they run to INSTALL_PATH
 	@set -e; to='$(DESTDIR)$(INSTALL_PATH)'; mkdir -p "$$to/share/source"; \
-	install -m 644 selftests/config selftests/settings "$$to"; \
+	install -m 644 selftests/config selftests/settings selftests/cmdline-reboot "$$to"; \
 	to=$$(realpath "$$to"); cd $(B); \
 	cp -P --parents $(patsubst $(B)/%,%,$(filter-out $(B)/share/source,$(PROGRAMS))) "$$to"; \
 	echo "installed; run $$to/bin/perf-selftests as root"

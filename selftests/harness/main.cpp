@@ -61,6 +61,7 @@ struct Options {
   bool strict = false;
   bool list = false;
   int slow = 1;
+  int repeat = 1;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
 } options;
@@ -153,14 +154,18 @@ void parse(int argc, char** argv) {
       options.list = true;
     } else if (word == "--slow" && i + 1 < argc && atoi(argv[i + 1]) > 0) {
       options.slow = atoi(argv[++i]);
+    } else if (word == "--repeat" && i + 1 < argc && atoi(argv[i + 1]) > 0) {
+      options.repeat = atoi(argv[++i]);
     } else if (word == "--exclude" && i + 1 < argc) {
       options.exclude.emplace_back(argv[++i]);
     } else if (word.starts_with('-')) {
       fprintf(word == "--help" ? stdout : stderr,
-              "usage: %s [--list] [--strict] [--slow N] [--exclude PATTERN]... [PATTERN]...\n"
+              "usage: %s [--list] [--strict] [--slow N] [--repeat N] [--exclude PATTERN]... "
+              "[PATTERN]...\n"
               "  PATTERN     any part of a test's name; * and ? are wildcards\n"
               "  --strict    fail, not skip, where a feature is missing\n"
-              "  --slow N    multiply the time limits by N\n",
+              "  --slow N    multiply the time limits by N\n"
+              "  --repeat N  run the tests N times over\n",
               argv[0]);
       exit(word == "--help" ? 0 : 2);
     } else {
@@ -267,8 +272,10 @@ int main(int argc, char** argv) {
   verdict = static_cast<Verdict*>(shared);
 
   ksft_print_header();
-  ksft_set_plan(tests().size());
-  for (const auto& [name, test] : tests()) run(name, test);
+  ksft_set_plan(tests().size() * options.repeat);
+  for (int round = 0; round < options.repeat; ++round) {
+    for (const auto& [name, test] : tests()) run(name, test);
+  }
   ksft_print_cnts();
   printf("%d passed, %d failed, %d skipped\n", ksft_get_pass_cnt(), ksft_get_fail_cnt(),
          ksft_get_xskip_cnt());

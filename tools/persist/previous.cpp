@@ -145,10 +145,18 @@ void read_ring(Snapshot& snapshot, std::string_view memory, size_t page_size,
   bool whole = head <= end;
   if (whole) {
     const Remains remains(ring, data, page_size, progress.claimed);
-    const size_t nested = offset_of(progress.nested_head);
-    const size_t nested_end = std::min<size_t>(offset_of(progress.nested_tail), head);
-    if (offset_of(progress.nested_tail) <= INT32_MAX) {
-      whole = remains.walk(nested, nested_end, false, records);
+    std::vector<std::pair<size_t, size_t>> runs;
+    for (const perf_previous_nested& run : progress.nested) {
+      if (offset_of(run.tail) > INT32_MAX) continue;
+      runs.emplace_back(offset_of(run.head), std::min<size_t>(offset_of(run.tail), head));
+    }
+    // A run holds those of the writers that interrupted it.
+    std::ranges::sort(runs);
+    size_t done = 0;
+    for (const auto& [from, to] : runs) {
+      if (from >= to) continue;
+      whole &= remains.walk(std::max(from, done), to, false, records);
+      done = std::max(done, to);
     }
     whole &= remains.walk(head, end, wrapped, records);
   }
@@ -157,7 +165,7 @@ void read_ring(Snapshot& snapshot, std::string_view memory, size_t page_size,
         "CPU %d: the memory is damaged, so %s", ring.cpu,
         records.empty() ? "none of its records can be read" : "its older records are left out"));
   } else if (head) {
-    warnings.push_back(strf("CPU %d: the boot ended in the middle of a record", ring.cpu));
+    warnings.push_back(strf("CPU %d: the boot ended in the middle of a record, so the last few may be missing", ring.cpu));
   }
   if (wrapped || !whole)
     snapshot.gaps.push_back(records.empty() ? UINT64_MAX : records.back().time);

@@ -30,9 +30,10 @@
 #define marker_bytes(size)	(sizeof(struct marker) + (size) + sizeof(u64))
 
 /*
- * The buffer of the last larger payload that was sent on a CPU. A sender takes
- * it away, since it may sleep or migrate while it copies.
+ * One buffer for larger payloads, made when a CPU first needs it. A sender
+ * leaves MARKER_TAKEN in its place, since it may sleep or migrate while it copies.
  */
+#define MARKER_TAKEN	((struct marker *)1)
 static DEFINE_PER_CPU(struct marker *, marker_spare);
 
 static __always_inline u64 pair(u32 first, u32 second)
@@ -269,6 +270,28 @@ static __always_inline void marker_seal(struct marker *marker, u64 type, u32 siz
 	marker->raw_size = sizeof(u32) + sizeof(u64) + ALIGN(size, sizeof(u64));
 }
 
+/* Sets @home to where the buffer goes back, or to NULL if it is the sender's own. */
+static __always_inline struct marker *marker_borrow(size_t size, struct marker ***home)
+{
+	struct marker *marker;
+
+	*home = raw_cpu_ptr(&marker_spare);
+	marker = xchg(*home, MARKER_TAKEN);
+	if (unlikely(marker == MARKER_TAKEN)) {
+		*home = NULL;
+		return kvmalloc(marker_bytes(size), GFP_KERNEL_ACCOUNT);
+	}
+	return marker ?: kvmalloc(marker_bytes(PERF_MARKER_MAX_SIZE), GFP_KERNEL);
+}
+
+static __always_inline void marker_return(struct marker *marker, struct marker **home)
+{
+	if (home)
+		smp_store_release(home, marker); /* Pairs with the xchg() above. */
+	else
+		kvfree(marker);
+}
+
 /*
  * The payload is @size bytes, at most PERF_MARKER_MAX_SIZE, from @iter or else
  * at @data.
@@ -281,14 +304,15 @@ marker_send(struct perf_event *event, u64 type, size_t size,
 	    const void __user *data, struct iov_iter *iter, bool hide_ip)
 {
 	u64 stack[marker_bytes(MARKER_STACK_SIZE) / sizeof(u64)] __uninitialized;
-	struct marker *marker = (struct marker *)stack;
+	struct marker *marker = (struct marker *)stack, **home = NULL;
 	int ret = 0;
 
 	if (unlikely(size > MARKER_STACK_SIZE)) {
-		marker = this_cpu_xchg(marker_spare, NULL) ?:
-			 kvmalloc(marker_bytes(PERF_MARKER_MAX_SIZE), GFP_KERNEL_ACCOUNT);
-		if (!marker)
+		marker = marker_borrow(size, &home);
+		if (!marker) {
+			marker_return(NULL, home);
 			return -ENOMEM;
+		}
 	}
 
 	if (iter ? !copy_from_iter_full(marker->data, size, iter) :
@@ -303,11 +327,8 @@ marker_send(struct perf_event *event, u64 type, size_t size,
 	else
 		marker_to_all(marker);
 out:
-	if (unlikely(size > MARKER_STACK_SIZE)) {
-		marker = this_cpu_xchg(marker_spare, marker);
-		if (marker)
-			kvfree(marker);
-	}
+	if (unlikely(size > MARKER_STACK_SIZE))
+		marker_return(marker, home);
 	return ret;
 }
 
@@ -424,24 +445,38 @@ SYSCALL_DEFINE4(perf_marker, unsigned long, type, size_t, size,
 }
 #endif
 
-static int marker_send_struct(struct perf_event *event,
-			      const struct perf_event_marker __user *arg)
+/* Cheaper than a copy, but some 32-bit architectures cannot fetch a u64. */
+static __always_inline bool marker_get_struct(struct perf_event_marker *to,
+					      const struct perf_event_marker __user *from)
 {
-	u32 size, flags;
-	u64 type, data;
-
-	if (!user_read_access_begin(arg, sizeof(*arg)))
-		return -EFAULT;
-	unsafe_get_user(type, &arg->type, fault);
-	unsafe_get_user(size, &arg->size, fault);
-	unsafe_get_user(flags, &arg->flags, fault);
-	unsafe_get_user(data, &arg->data, fault);
+#ifdef CONFIG_64BIT
+	if (!user_read_access_begin(from, sizeof(*from)))
+		return false;
+	unsafe_get_user(to->type, &from->type, fault);
+	unsafe_get_user(to->size, &from->size, fault);
+	unsafe_get_user(to->flags, &from->flags, fault);
+	unsafe_get_user(to->data, &from->data, fault);
 	user_read_access_end();
-
-	return flags ? -EINVAL : marker_send_one(event, type, size, u64_to_user_ptr(data), false);
+	return true;
 fault:
 	user_read_access_end();
-	return -EFAULT;
+	return false;
+#else
+	return !copy_from_user(to, from, sizeof(*to));
+#endif
+}
+
+static int marker_send_struct(struct perf_event *event,
+			      const struct perf_event_marker __user *uarg)
+{
+	struct perf_event_marker arg;
+
+	if (!marker_get_struct(&arg, uarg))
+		return -EFAULT;
+	if (arg.flags)
+		return -EINVAL;
+
+	return marker_send_one(event, arg.type, arg.size, u64_to_user_ptr(arg.data), false);
 }
 
 /* The caller has done security_perf_event_write(), and holds no lock. */

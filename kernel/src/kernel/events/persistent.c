@@ -77,6 +77,9 @@ static void ring_release(struct kref *ref)
 		perf_mmap_unpin(ring->events[i], ring->rb);
 		perf_event_release_kernel(ring->events[i]);
 	}
+	/* Otherwise the last event to let go of the buffer has done this. */
+	if (ring->rb && !ring->nr_events)
+		perf_persistent_uncharge(ring->rb);
 	if (ring->rb)
 		ring_buffer_put(ring->rb);
 	kfree(ring);
@@ -330,8 +333,13 @@ static int persistent_define(struct perf_persistent *pers,
 
 	if (ret)
 		return ret;
-	if (!pers->region && !may_charge(pers->pages, num_possible_cpus()))
-		return -ENOMEM;
+	if (!pers->region) {
+		/* A size that was meant for a region must not cost the last boot's records. */
+		if (def->region && !may_charge(pers->pages, num_possible_cpus()))
+			pers->pages = PERF_PERSISTENT_DEFAULT_PAGES;
+		if (!may_charge(pers->pages, num_possible_cpus()))
+			return -ENOMEM;
+	}
 
 	for_each_possible_cpu(cpu) {
 		ret = persistent_define_ring(pers, def, cpu);

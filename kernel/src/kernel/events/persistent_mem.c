@@ -114,45 +114,52 @@ static u32 header_crc(const void *header, size_t size)
 }
 
 /* The machine check that ended the last boot may have been in this memory. */
-static void copy_surviving(u8 *to, const u8 *from, size_t size)
+static void copy_surviving(u8 *to, const u8 *from, size_t size, bool *poisoned)
 {
 	size_t at, len;
 
 	for (at = 0; at < size; at += len) {
 		len = min_t(size_t, size - at, PAGE_SIZE);
-		if (copy_mc_to_kernel(to + at, from + at, len))
+		if (copy_mc_to_kernel(to + at, from + at, len)) {
 			memset(to + at, PERF_PREVIOUS_POISON, len);
+			*poisoned = true;
+		}
 		cond_resched();
 	}
 }
 
-/* Makes the file "previous", if @memory begins with a header of any version. */
-static int keep_previous(struct perf_persistent *pers, const void *memory, size_t size)
+/*
+ * Makes the file "previous", if @memory begins with a header of any version.
+ * Returns what went wrong, or NULL.
+ */
+static const char *keep_previous(struct perf_persistent *pers, const void *memory,
+				 size_t size, bool *poisoned)
 {
+	struct perf_previous *previous = NULL;
 	struct perf_previous_header header;
-	struct perf_previous *previous;
 
-	if (size < sizeof(header) || copy_mc_to_kernel(&header, memory, sizeof(header)) ||
-	    header.magic != PERF_PREVIOUS_MAGIC)
-		return 0;
+	copy_surviving((u8 *)&header, memory, sizeof(header), poisoned);
+	if (header.magic != PERF_PREVIOUS_MAGIC)
+		return NULL;
 	if (header.size < sizeof(header) || header.size > header.total || header.total > size)
-		goto damaged;
+		return "their header is damaged";
 
-	previous = vmalloc(struct_size(previous, data, header.total));
+	/* The OOM killer would find no victim yet, and so panic in every boot. */
+	if (header.total >> PAGE_SHIFT < si_mem_available() / 2)
+		previous = vmalloc(struct_size(previous, data, header.total));
 	if (!previous)
-		return -ENOMEM;
+		return "there is no memory to copy them";
 
 	kref_init(&previous->ref);
 	previous->size = header.total;
-	copy_surviving(previous->data, memory, header.total);
-	if (header.crc == header_crc(previous->data, header.size)) {
-		pers->previous = previous;
-		return perf_persistent_add_previous(pers, &previous_fops) ? 0 : -ENOMEM;
+	copy_surviving(previous->data, memory, header.total, poisoned);
+	if (header.crc != header_crc(previous->data, header.size)) {
+		vfree(previous);
+		return "their header is damaged";
 	}
-	vfree(previous);
-damaged:
-	pr_warn("\"%s\" has no previous records: their header is damaged\n", pers->name);
-	return 0;
+
+	pers->previous = previous;
+	return perf_persistent_add_previous(pers, &previous_fops) ? NULL : "tracefs has no room";
 }
 
 /* Fills in the geometry, and returns whether it fits in @size bytes. */
@@ -261,8 +268,9 @@ int perf_persistent_mem_claim(struct perf_persistent *pers,
 	struct perf_previous_header header = {};
 	struct perf_persistent_region *region;
 	phys_addr_t start, size;
+	bool poisoned = false;
+	const char *problem;
 	void *memory;
-	int ret;
 
 	if (is_kdump_kernel())
 		return fall_back(pers, def->region, "not for a crash kernel");
@@ -278,11 +286,13 @@ int perf_persistent_mem_claim(struct perf_persistent *pers,
 	}
 
 	memory = phys_to_virt(start);
-	ret = keep_previous(pers, memory, size);
-	if (ret)
-		return ret;
+	problem = keep_previous(pers, memory, size, &poisoned);
+	if (problem)
+		pr_warn("\"%s\" has no previous records: %s\n", pers->name, problem);
 
 	invalidate(memory);
+	if (poisoned)
+		return fall_back(pers, def->region, "poisoned");
 	if (!lay_out_largest(&header, def, size))
 		return fall_back(pers, def->region, "too small");
 
@@ -290,7 +300,7 @@ int perf_persistent_mem_claim(struct perf_persistent *pers,
 	if (!region)
 		return -ENOMEM;
 
-	/* User space will map this, and a write is also what clears poison. */
+	/* User space will map this. */
 	memset(memory, 0, header.total);
 	strscpy(region->name, def->region);
 	region->memory = memory;

@@ -66,15 +66,22 @@ struct perf_previous_state {
 	__u64	reserved[13];
 };
 
+#define PERF_PREVIOUS_DEPTHS	6
+
+/* The last run of whole records that writers at one depth of nesting left. */
+struct perf_previous_nested {
+	__u64	head;		/* they lie from here ... */
+	__u64	tail;		/* ... up to here, if this is the greater */
+};
+
 /*
  * What data_head does not tell about a ring whose writers stopped halfway.
  * Like data_head, these count down from 0.
  */
 struct perf_previous_progress {
 	__u64	claimed;	/* bytes down to here may have been written */
-	__u64	nested_head;	/* whole records lie from here ... */
-	__u64	nested_tail;	/* ... up to here, if this is the greater */
-	__u64	reserved[13];
+	__u64	reserved[3];
+	struct perf_previous_nested nested[PERF_PREVIOUS_DEPTHS];
 };
 
 #endif /* _UAPI_LINUX_PERF_PREVIOUS_H */
