@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <set>
 
 #include "common/tracefs.hpp"
 #include "core/event.hpp"
@@ -36,6 +38,20 @@ std::string cpu_model() {
   if (!name.empty()) return name;
   return "implementer " + field("/proc/cpuinfo", "CPU implementer") + ", part " +
          field("/proc/cpuinfo", "CPU part");
+}
+
+// They decide what a system call costs.
+std::string mitigations() {
+  std::set<std::string> lines;
+  std::error_code none;
+  for (const auto& file :
+       std::filesystem::directory_iterator("/sys/devices/system/cpu/vulnerabilities", none)) {
+    const std::string state = field(file.path());
+    if (state != "Not affected") lines.insert(file.path().filename().string() + ": " + state);
+  }
+  std::string text;
+  for (const std::string& line : lines) text.append(text.empty() ? "" : " | ").append(line);
+  return text;
 }
 
 }  // namespace
@@ -118,6 +134,13 @@ std::map<std::string, std::string> describe_machine() {
       {"accelerator", accelerator()},
       {"arch", machine == "aarch64" ? "arm64" : machine},
       {"boot_id", field("/proc/sys/kernel/random/boot_id")},
+      {"cmdline", field("/proc/cmdline")},
+      {"build", field("/proc/version")},
+      {"governor", field("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")},
+      {"microcode", field("/proc/cpuinfo", "microcode")},
+      {"mitigations", mitigations()},
+      {"preempt", field("/sys/kernel/debug/sched/preempt")},
+      {"smt", field("/sys/devices/system/cpu/smt/control")},
       {"clocksource", field("/sys/devices/system/clocksource/clocksource0/current_clocksource")},
       {"cpu", cpu_model()},
       {"cpus", std::to_string(cpus().size())},
@@ -132,9 +155,9 @@ std::string describe_config() {
     config=$(zcat /proc/config.gz 2>/dev/null || cat "/boot/config-$(uname -r)" 2>/dev/null) ||
       { printf unknown; exit; }
     printf 'md5 %.12s:' "$(echo "$config" | md5sum)"
-    echo "$config" | sed -nE 's/=y$//; s/^CONFIG_(PREEMPT(_NONE|_VOLUNTARY|_LAZY|_RT)?|HZ=.*|'\
+    echo "$config" | sed -nE 's/=y$//; s/^CONFIG_(PREEMPT(_DYNAMIC|_NONE|_VOLUNTARY|_LAZY|_RT)?|HZ=.*|'\
 'JUMP_LABEL|CPU_MITIGATIONS|HARDENED_USERCOPY|INIT_STACK_[A-Z_]*|STACKPROTECTOR|FUNCTION_TRACER|'\
-'SECURITY|KASAN|LOCKDEP)$/ \1/p' | tr -d '\n')sh");
+'SECURITY|AUDIT|NO_HZ_FULL|KASAN|LOCKDEP)$/ \1/p' | tr -d '\n')sh");
 }
 
 }  // namespace bench

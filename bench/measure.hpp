@@ -80,7 +80,7 @@ double now();
 std::string clock_metric();
 
 // Rows run in the order of their stages, and within one as they were added.
-enum class Stage { kUntouched, kMarkers, kPeers, kSweeps };
+enum class Stage { kFromBoot, kUntouched, kMarkers, kPeers, kSweeps };
 void add_row(Stage stage, const std::string& name, std::function<Metrics()> measure);
 void add_cost_row(Stage stage, const std::string& name, const MakeWork& make);
 void add_latency_row(const std::string& name, const MakeWork& make);

@@ -36,7 +36,9 @@ $(eval $(call program,perf-bench-report,$(wildcard bench/report/*.cpp) tools/com
 HOST_PROGRAMS += $(B)/bin/perf-bench-report
 
 # $(call bench-results,TARGET) is where a target's results go, less the extension.
-bench-results = build/results/$1-$(or $(KVER),$(BASE))-$(ARCH)$(if $(filter-out release,$(FLAVOR)),-$(FLAVOR))
+bench-results = build/results/$1-$(or $(KVER),$(BASE))-$(ARCH)$(if $(filter-out release,$(FLAVOR)),-$(FLAVOR))$(if $(CONFIG),-own)
+# A file, or the name of a baseline.
+bench-file = $(if $(shell test -f 'baselines/$1.json' -a ! -e '$1' && echo y),baselines/$1.json,$1)
 bench-run = ARCH=$(ARCH) FOREIGN=$(FOREIGN) BIN=$(B)/bin REPORT=$(BENCH_REPORT) \
 	SECOND_ARCH=$(if $(filter no,$(ARM64)),,$(filter-out $(ARCH),arm64)) \
 	RESULTS=$(call bench-results,$@) bench/run
@@ -46,7 +48,7 @@ bench-build = mkdir -p build && flock build/$(HOST_ARCH).lock $(MAKE) -s -j $(JO
 	SANITIZE= B=build/$(HOST_ARCH) $(addprefix build/$(HOST_ARCH)/bin/,perf-bench-report $1)
 
 .PHONY: bench bench-full bench-host bench-native bench-compare bench-breakdown bench-docs
-bench: ## compare the six routes with their peers in QEMU; ARM64=no skips the counter reads
+bench: ## compare the six routes with their peers in QEMU; ARM64=no skips the counter reads, SAVE=NAME keeps a baseline
 	@scripts/deps base $(ARCH)
 	@$(call bench-build)
 	@$(bench-run) quick $(RUN_FLAGS)
@@ -69,8 +71,8 @@ bench-native: ## every row on this machine, which should have booted the series
 bench-compare: ## show results A= beside B=, and fail on a regression; by default the last two of make bench
 	@$(call bench-build)
 	@$(BENCH_REPORT) compare $(if $(TOLERANCE),--tolerance '$(TOLERANCE)') \
-		'$(or $(A),$(call bench-results,bench).old.json)' \
-		'$(if $(filter command line,$(origin B)),$(B),$(call bench-results,bench).json)'
+		'$(call bench-file,$(or $(A),$(call bench-results,bench).old.json))' \
+		'$(if $(filter command line,$(origin B)),$(call bench-file,$(B)),$(call bench-results,bench).json)'
 
 bench-breakdown: ## count one call's instructions by kernel function; ROW=listening/prctl
 	@scripts/deps base $(ARCH) gdb

@@ -147,6 +147,8 @@ Table variants_table(const Boots& boots) {
   add("with a persistent ring's fields", "sample_type/persistent/");
   add("the same, for a whole CPU", "persistent/cpu_listener/");
   add("a persistent ring", "persistent/ring/");
+  add("the same, overwriting", "persistent/overwrite/");
+  add("the same, in reserved memory", "persistent/reserved/");
   add("beside 1,000 on other tasks", "crowd/");
   return table.prune();
 }

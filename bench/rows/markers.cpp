@@ -87,13 +87,36 @@ perf_event_attr like_persistent() {
   return monotonic(listener(kPersistentSample));
 }
 
+core::Event open_ring(const std::string& name) {
+  const std::string path =
+      core::strf("%s/persistent/%s/cpu%d", tracefs().c_str(), name.c_str(), cpus().front());
+  return {like_persistent(), core::open_file(path, O_RDWR)};
+}
+
+// Its records overwrite each other, so they are counted and not read.
+class Overwriting : public Work {
+ public:
+  explicit Overwriting(const std::string& name) : ring_(open_ring(name)) {
+    repeat = sender("prctl", -1, kMarkerType, payload());
+  }
+  void check(size_t calls) override {
+    const auto count = ring_.count();
+    expect_count("markers that arrived", count.value - std::exchange(seen_, count.value), calls);
+    expect_count("markers that were lost", count.lost, 0);
+  }
+
+ private:
+  core::Event ring_;
+  uint64_t seen_ = ring_.count().value;
+};
+
 // A persistent event for markers, for as long as this object lives.
 class Definition {
  public:
-  Definition() {
+  explicit Definition(const char* mode = "") {
     require(access(list_.c_str(), W_OK) == 0,
             "this kernel has no persistent events; boot one with CONFIG_PERF_PERSISTENT=y");
-    core::write_file(list_, core::strf("%s=marker,pages=%zu\n", name_.c_str(), pages_));
+    core::write_file(list_, core::strf("%s=marker,pages=%zu%s\n", name_.c_str(), pages_, mode));
   }
   Definition(const Definition&) = delete;
   Definition& operator=(const Definition&) = delete;
@@ -105,11 +128,10 @@ class Definition {
     }
   }
 
+  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::vector<Sink> consumer() const {
-    const std::string path =
-        core::strf("%s/persistent/%s/cpu%d", tracefs().c_str(), name_.c_str(), cpus().front());
     std::vector<Sink> sinks;
-    sinks.emplace_back(core::Event(like_persistent(), core::open_file(path, O_RDWR)), 0, pages_);
+    sinks.emplace_back(open_ring(name_), 0, pages_);
     return sinks;
   }
 
@@ -150,7 +172,29 @@ void add_persistent(const std::string& route) {
   });
 }
 
+// Only a boot can define a ring in reserved memory. It hears every marker, so it goes at once.
+void add_reserved() {
+  if (core::read_file("/proc/cmdline").find("perf_persistent=perf-bench=") == std::string::npos)
+    return;
+  add_row(Stage::kFromBoot, "persistent/reserved/prctl", [] {
+    const std::string list = tracefs() + "/persistent_events";
+    if (core::read_file(list).find(",mem=perf-bench\n") == std::string::npos) {
+      throw Skip("this boot has no ring in reserved memory left");
+    }
+    Overwriting markers("perf-bench");
+    const Metrics cost = measure_cost(markers);
+    core::write_file(list, "-perf-bench\n");
+    return cost;
+  });
+}
+
 const AddRows rows([] {
+  add_reserved();
+  add_row(Stage::kMarkers, "persistent/overwrite/prctl", [] {
+    const Definition definition(",overwrite");
+    Overwriting markers(definition.name());
+    return measure_cost(markers);
+  });
   for (const std::string route : {"prctl", "syscall", "library"})
     add<ToNobody>("idle/" + route, route);
   for (const std::string route : {"ioctl", "write", "io_uring_1", "io_uring_32"}) {

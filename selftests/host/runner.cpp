@@ -158,3 +158,84 @@ TEST_WITHIN(the_image_boots_with_no_shared_files, kBoot) {
   CHECK_CONTAINS(booted.out, " passed, 0 failed, 0 skipped");
   CHECK_CONTAINS(booted.out, "perf-markers: status 0");
 }
+
+TEST_WITHIN(the_command_runs_after_each_reboot_and_the_last_verdict_counts, kBoot) {
+  const std::string crash_until = R"sh( -- sh -c 'echo $QEMU_BOOT
+      [ $QEMU_BOOT -gt $0 ] || echo c >/proc/sysrq-trigger; exit 7' )sh";
+  const Output survived = run("--reboots 2" + crash_until + "2");
+  CHECK_EQ(survived.out, "1\n2\n3\n");
+  CHECK_EQ(survived.status, 7);
+  const Output died = run("--reboots 1" + crash_until + "9");
+  CHECK_EQ(died.out, "1\n2\n");
+  CHECK_EQ(died.status, 123);
+}
+
+// The guest's memory is a file here, which outlasts QEMU and can be spoiled.
+TEST_WITHIN(a_region_with_a_damaged_header_or_another_kernels_does_no_harm, kBoot) {
+  const auto boot = [](const std::string& script) {
+    const Output got = run(
+        "--memory 256m --qemu '-object memory-backend-file,id=ram,size=256M,mem-path=ram,share=on' "
+        "--qemu '-machine memory-backend=ram' --append 'reserve_mem=1M:4096:r "
+        "perf_persistent=log=marker+oom:oom_score_adj_update,overwrite,mem=r'",
+        "exec 2>&1; " + script + "; perf-marker emit kept; echo 5 >/proc/self/oom_score_adj");
+    CHECK_EQ(got.status, 0);
+    return got.out;
+  };
+  // The kernel's code has the magic number too, but not at the start of a page.
+  const auto spoil = [](const std::string& statements) {
+    const Output got = shell("python3", R"(import mmap, os, struct, zlib
+ram = mmap.mmap(os.open("ram", os.O_RDWR), 0)
+for at in range(0, len(ram), 4096):
+    if ram[at:at + 8] == b"PERFPREV": )" + statements +
+                                            "\n");
+    CHECK_EQ(got.err, "");
+  };
+  const std::string tail = "perf-persist tail --previous log; dmesg | grep -o 'no previous.*'";
+  CHECK_CONTAINS(boot(tail), "nothing from the last boot");
+
+  spoil(
+      "ram[at + 72] ^= 1; size, = struct.unpack_from('Q', ram, at + 16); "
+      "struct.pack_into('I', ram, at + 8, zlib.crc32(ram[at + 12:at + size]))");
+  const std::string foreign = boot(tail);
+  CHECK_CONTAINS(foreign, "marker: kept");
+  CHECK_CONTAINS(foreign, "shown in hex, since another build of Linux");
+
+  spoil("ram[at + 16:at + 4096] = b'\\xa5' * 4080");
+  CHECK_CONTAINS(boot(tail), "no previous records: their header is damaged");
+}
+
+TEST_WITHIN(a_finished_kernel_boots_as_it_is, kBoot) {
+  CHECK_EQ(shell("cp \"$('" + source_path("kernel/build") + "')\" 'my kernel'").status, 0);
+  const Output got = run("--kernel 'my kernel' -- perf-marker emit x");
+  CHECK_EQ(got.status, 0);
+  CHECK_CONTAINS(got.err, "qemu/run: my kernel,");
+  for (const auto& [words, cause] : {std::pair{"--kernel nothing", "cannot read"},
+                                     {"--kernel 'my kernel' --stock", "finished image"},
+                                     {"--memory lots", "512M"},
+                                     {"--reboots -1", "0 to 9999"},
+                                     {"--kconfig nothing", "cannot read"},
+                                     {"--kconfig /etc/passwd", "not a kernel configuration"}}) {
+    const Output refused = run(words + std::string(" -- true"));
+    CHECK_CONTAINS(refused.err, cause);
+    CHECK_EQ(refused.status, 125);
+  }
+}
+
+TEST_WITHIN(a_users_config_gains_what_the_guest_needs_and_keeps_its_choices, kBoot) {
+  write_file("mine",
+             "\xef\xbb\xbf"
+             "CONFIG_X86_64=y\r\nCONFIG_ARM64=y\r\nCONFIG_64BIT=y\r\n"
+             "CONFIG_HZ_1000=y\r\nCONFIG_JUMP_LABEL=y\r\nCONFIG_MODULES=y\r\nCONFIG_NET=y\r\n"
+             "CONFIG_NET_9P=m\r\n# CONFIG_IO_URING is not set\r\nCONFIG_EXPERT=y\r\n");
+  const Output got = shell("CONFIG=mine '" + source_path("kernel/configure") + "'");
+  CHECK_EQ(got.status, 0);
+  const std::filesystem::path made = got.out.substr(0, got.out.find('\n'));
+  const std::string config = read_file(made);
+  std::filesystem::remove_all(made.parent_path());
+  for (const char* change : {"NET_9P m -> y", "IO_URING n -> y", "PERF_MARKERS "}) {
+    CHECK_CONTAINS(got.err, change);
+  }
+  for (const char* option : {"HZ=1000", "JUMP_LABEL=y", "9P_FS=y", "PERF_PERSISTENT_MEM=y"}) {
+    CHECK_CONTAINS(config, strf("\nCONFIG_%s\n", option));
+  }
+}

@@ -181,6 +181,9 @@ void Catalog::explain(int code, const std::string& name, const std::string& file
     if (access((tracefs_ + "/persistent_events").c_str(), F_OK)) (void)open_list(O_RDONLY, action);
     no_such_name(name);
   }
+  if (code == EPERM && !geteuid()) {
+    throw Error(code, action + ": permission denied; see whether the kernel is in lockdown");
+  }
   if (code == EACCES || code == EPERM) {
     throw Error(code, action + ": permission denied; run as root, or have the files handed to " +
                           "your group as perf-persist(1) shows");

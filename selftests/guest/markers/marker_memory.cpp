@@ -123,6 +123,20 @@ ROUTE_TEST(a_stalled_sender_holds_nobody_up, kEveryRoute) {
   CHECK_EQ(listener.texts(), Texts{"late"});
 }
 
+// Each CPU keeps one buffer for large payloads, and here a stalled sender has it.
+ROUTE_TEST(a_stalled_large_payload_is_not_mixed_with_the_next, kEveryRoute) {
+  const StalledPage late;
+  Listener listener(inherited_attr(), Scope::of_task(0, pin_to()));
+  const std::string first = pattern(1000, 1), second = pattern(2000, 2);
+  std::thread sender([&] { route.say(listener, {late.address(), first.size()}); });
+  late.await_fault();
+  route.say(listener, second);
+  late.release(first);
+  sender.join();
+  route.say(listener, second);
+  CHECK_EQ(listener.texts(), (Texts{second, first, second}));
+}
+
 #ifdef __x86_64__
 TEST(a_stack_dump_at_the_end_of_the_address_space_is_whole_words) {
   Listener listener(stateful_attr());

@@ -39,12 +39,15 @@ std::string comparable(Listener& listener, uint64_t before) {
   return bytes;
 }
 
-void compare_paths(const Route& route, uint64_t fields, const std::vector<size_t>& sizes) {
+void compare_paths(const Route& route, uint64_t fields, const std::vector<size_t>& sizes,
+                   uint16_t frames = 0) {
   perf_event_attr attr = marker_attr(fields | PERF_SAMPLE_RAW);
+  attr.sample_max_stack = frames;
   attr.use_clockid = 1;
   attr.clockid = CLOCK_MONOTONIC;
-  Listener tuned(attr, {}, 2);
-  Listener general(attr, {}, 2);
+  const size_t pages = sizes.back() < 4000 ? 2 : 8;
+  Listener tuned(attr, {}, pages);
+  Listener general(attr, {}, pages);
   general.use_general_path();
   for (const size_t size : sizes) {
     const uint64_t before = monotonic_ns();
@@ -143,6 +146,21 @@ ROUTE_TEST(the_tuned_path_matches_the_general_one_across_pages, kEveryRoute) {
   std::vector<size_t> sizes;
   for (size_t size = 1; size < 4000; size += 1 + size / 4) sizes.push_back(size);
   compare_paths(route, fields, sizes);
+}
+
+ROUTE_TEST(the_tuned_path_matches_the_general_one_for_large_records, kEveryRoute) {
+  pin_to();
+  compare_paths(route, kPlain, {4000, 4096, 4097, 8191, 12000, 16383, PERF_MARKER_MAX_SIZE});
+}
+
+// One send reaches both listeners, so their chains must be equal.
+ROUTE_TEST(the_tuned_path_matches_the_general_one_for_call_chains, kToEveryone) {
+  pin_to();
+  for (const uint16_t frames : {0, 1, 2, 5}) {
+    nested(40, [&] {
+      compare_paths(route, kPlain | PERF_SAMPLE_CALLCHAIN, {0, 16, 300, 3900, 9000, 16384}, frames);
+    });
+  }
 }
 
 TEST(a_record_may_wrap_at_any_word) {

@@ -308,3 +308,18 @@ TEST_WITHIN(perf_test_passes, 180) {
     }));
   }
 }
+
+HELPER(perf_tool_incident) {
+  perf_marker_string("before");
+  perf_marker_send(7, "!", 1);
+  // perf changes files when its side-band thread gets to the marker.
+  return !eventually([] { return !harness::shell("ls perf.data.[0-9]*").status; });
+}
+
+TEST(record_switches_its_output_at_a_marker) {
+  run(kRecord + "--overwrite -e marker// --switch-output-event marker/type=7/ --"s +
+      workload("incident"));
+  const Texts files = lines_of(run("ls perf.data.[0-9]*"));
+  CHECK_EQ(files.size(), 2);
+  CHECK_EQ(scripted("-i " + files[0]), (Texts{"before", "type=0x7 data=21"}));
+}

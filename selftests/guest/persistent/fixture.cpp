@@ -79,7 +79,7 @@ Name Name::from_boot(const std::string& text) {
   tracefs();
   harness::require(
       read_file("/proc/cmdline").find("perf_persistent=" + text + "=") != std::string::npos,
-      "this test needs the boot parameters in selftests/cmdline");
+      "this test needs the boot parameters in selftests/cmdline or cmdline-reboot");
   return {text, Kept{}};
 }
 

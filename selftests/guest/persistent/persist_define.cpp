@@ -227,6 +227,7 @@ TEST(a_bad_definition_creates_nothing_and_is_logged) {
       {"=marker,pages", EINVAL, "options"},
       {"=marker,overwrite=1", EINVAL, "options"},
       {"=marker,backward", EINVAL, "options"},
+      {"=marker,overwrite,mem=crash", EINVAL, "command line"},
   };
   const Name name;
   for (const auto& bad : cases) {
@@ -239,6 +240,15 @@ TEST(a_bad_definition_creates_nothing_and_is_logged) {
   }
   check_charge();
 }
+
+#ifdef __x86_64__
+// Sampling it would never end, so perf refuses, and only after the ring was made.
+TEST(a_tracepoint_that_perf_refuses_costs_nothing) {
+  const Name name;
+  CHECK_EQ(command(name.str() + "=irq_vectors:irq_work_exit"), -EPERM);
+  check_charge();
+}
+#endif
 
 TEST(a_name_is_made_once_and_removed_once) {
   const int cpu = pin_to();

@@ -123,11 +123,12 @@ TEST(create_list_and_rm) {
   const Tap consumer(plain, cpu, kConsumer);
   const std::string table = tool("list | tr -s ' '").out;
   const std::string cpus = strf(" 0-%d ", possible_cpus().back());
-  CHECK_CONTAINS(table, "NAME CPUS SIZE MODE FILL LOST CONSUMER EVENTS\n");
+  CHECK_CONTAINS(table, "NAME CPUS SIZE MODE FILL LOST CONSUMER EVENTS STATE HOLDS PREVIOUS\n");
   CHECK_CONTAINS(table, plain.str() + cpus +
-                            strf("%zuK keep 99%% %lu yes marker\n", page_size() / 1024,
+                            strf("%zuK keep 99%% %lu yes marker recording ", page_size() / 1024,
                                  consumer.count().lost));
-  CHECK_CONTAINS(table, fancy.str() + cpus + "1M overwrite 14% 0 no marker+" + kTracepoint + "\n");
+  CHECK_CONTAINS(
+      table, fancy.str() + cpus + "1M overwrite 14% 0 no marker+" + kTracepoint + " recording ");
 
   const std::string json = tool("list --json " + plain.str() + " | tr -d ' \\n'").out;
   CHECK_CONTAINS(json, "[{\"name\":\"" + plain.str() + "\",\"events\":[\"marker\"],\"cpus\":[0,1");

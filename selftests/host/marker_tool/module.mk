@@ -14,8 +14,9 @@ FUZZ_SEED ?= 1
 FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-D_GLIBCXX_ASSERTIONS
 FUZZ_SOURCES := $(addprefix lib/core/,parse ring sample sys text) lib/data/build_id lib/data/writer \
+	$(basename $(PERSIST_CLIENT_SOURCES)) \
 	$(basename $(wildcard tools/common/*.cpp)) $(basename $(wildcard $(addprefix tools/marker/,export*.cpp report*.cpp slice.cpp)))
-FUZZERS := $(FUZZ)/record $(FUZZ)/recording
+FUZZERS := $(FUZZ)/previous $(FUZZ)/record $(FUZZ)/recording
 
 $(FUZZ)/obj/%.o: %.cpp
 	$(call say,CXX)
@@ -26,7 +27,7 @@ $(FUZZERS): $(FUZZ)/%: $(FUZZ)/obj/$(MARKER_TEST_PROGRAMS)/fuzz_%.o $(FUZZ_SOURC
 -include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)
 
 .PHONY: fuzz-parsers bench-marker-tool
-fuzz-parsers: ## fuzz the perf.data and record parsers briefly (FUZZ_RUNS=, FUZZ_SEED=)
+fuzz-parsers: ## fuzz the readers of perf.data, records and a last boot's rings briefly (FUZZ_RUNS=, FUZZ_SEED=)
 	$(Q)scripts/deps fuzz
 	$(Q)$(MAKE) $(FUZZERS) $(B)/bin/marker-testdata
 	$(Q)rm -rf $(FUZZ)/corpus && $(B)/bin/marker-testdata seeds $(FUZZ)/corpus

@@ -9,6 +9,7 @@
 #include "common/reader.hpp"
 #include "data/writer.hpp"
 #include "host/marker_tool/scheduled.hpp"
+#include "host/previous_image.hpp"
 
 namespace {
 
@@ -46,6 +47,16 @@ Builder some_of_everything(const Storage& storage, Switches switches) {
 void write_seeds(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder / "recording");
   std::filesystem::create_directories(folder / "record");
+  std::filesystem::create_directories(folder / "previous");
+  PreviousImage image;
+  for (int i = 0; i < 200; ++i) {
+    image.say(std::string(i % 20, 'x'));
+    if (i % 90 == 2) std::ofstream(folder / "previous" / std::to_string(i)) << image.bytes;
+  }
+  const uint64_t torn = image.claim(80);
+  image.note_nested(0, image.write("nested"), torn);
+  std::ofstream(folder / "previous" / "torn") << image.bytes;
+
   int number = 0;
   for (const Storage& storage : every_storage()) {
     const Builder file = some_of_everything(storage, static_cast<Switches>(number % 2));
