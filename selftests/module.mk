@@ -8,8 +8,10 @@ FIXTURE_SOURCES := $(HARNESS_SOURCES) \
 SELFTEST_SOURCES := $(HARNESS_SOURCES) $(wildcard selftests/support/*.cpp selftests/guest/*.cpp selftests/guest/*/*.cpp)
 # Sanitizers are for the library and the tools, not for the kernel's tests.
 ifdef SANITIZE
-SELFTEST_SOURCES := $(filter-out selftests/guest/bench_rows.cpp selftests/guest/markers/% selftests/guest/perf_tool/% \
-	selftests/guest/persistent/persist_% selftests/guest/persistent/reboot_% selftests/guest/distro/%,$(SELFTEST_SOURCES)) selftests/guest/persistent/persist_tool.cpp
+SELFTEST_SOURCES := $(filter-out selftests/guest/bench_rows.cpp selftests/guest/perf_fixes.cpp \
+	selftests/guest/markers/% selftests/guest/perf_tool/% \
+	selftests/guest/persistent/persist_% selftests/guest/persistent/reboot_% selftests/guest/distro/%,\
+	$(SELFTEST_SOURCES)) $(addprefix selftests/guest/persistent/persist_,incident.cpp tool.cpp)
 endif
 SELFTEST_LDLIBS += -luring
 
@@ -25,7 +27,7 @@ PROGRAMS += $(B)/bin/perf-selftests $(B)/share/source
 $(B)/share/source:
 	@mkdir -p $(@D) && ln -sfn ../../.. $@
 
-.PHONY: install-selftests test-32 deps-32
+.PHONY: install-selftests test-32 deps-32 test-arm32
 INSTALL_PATH ?= $(PREFIX)/libexec/perf-selftests
 
 # The programs find each other and their data by relative paths, so the copy can be moved.
@@ -61,5 +63,8 @@ test-32: ## run the marker tests as a 32-bit program on the x86-64 kernel
 	@[[ $(ARCH)-$(HOST_ARCH) == x86_64-x86_64 ]] || { echo 'test-32 needs an x86-64 host and guest' >&2; exit 1; }
 	@$(MAKE) -j $(JOBS) $(B32)/bin/perf-selftests-32
 	@set -f; qemu/run -- $(B32)/bin/perf-selftests-32 --strict $(if $(filter debug,$(FLAVOR)),--slow 10) $(T)
+
+test-arm32: ## run the series' own kselftest on a 32-bit arm kernel
+	@selftests/arm32
 
 include selftests/guest/library/module.mk

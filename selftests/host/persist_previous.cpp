@@ -11,6 +11,7 @@ namespace {
 
 using namespace tools::persist;
 using testdata::PreviousImage;
+using tools::Words;
 
 struct Read {
   Words texts;

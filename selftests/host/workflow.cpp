@@ -26,7 +26,8 @@ void refused(const std::string& command, std::string_view reason) {
 // Leaves a git tree in linux/, a mirror that has its tarball, and a project with two patches.
 void set_up() {
   const std::string here = std::filesystem::current_path();
-  for (const char* name : {"KSRC", "KVER", "KERNELS", "BASE", "ARCH", "FLAVOR"}) unsetenv(name);
+  for (const char* name : {"KSRC", "KVER", "KERNELS", "BASE", "ARCH", "FLAVOR", "CONFIG"})
+    unsetenv(name);
   setenv("XDG_CACHE_HOME", (here + "/cache").c_str(), 1);
   setenv("GIT_CONFIG_GLOBAL", (here + "/gitconfig").c_str(), 1);
   setenv("SOURCE", "kernel.org", 1);

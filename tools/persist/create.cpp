@@ -60,6 +60,16 @@ std::vector<perf_event_attr> attrs_of(const Catalog& catalog, const Definition& 
   return attrs;
 }
 
+void check_frequency(uint64_t frequency) {
+  const uint64_t limit =
+      std::stoull(core::read_file("/proc/sys/kernel/perf_event_max_sample_rate"));
+  if (frequency <= limit) return;
+  throw Error(
+      EINVAL,
+      core::strf("cannot sample at %lu Hz: kernel.perf_event_max_sample_rate is %lu; lower -F",
+                 frequency, limit));
+}
+
 // Sets `exists` once the name does.
 void add_ring(const Catalog& catalog, const Definition& definition,
               const std::vector<perf_event_attr>& attrs, int cpu, bool& exists) {
@@ -116,6 +126,7 @@ int create(const Catalog& catalog, const Definition& given, const Sampling& samp
   if (sampling.frequency && !has("cpu-clock")) {
     throw Error(EINVAL, "-F is how often cpu-clock samples; add that event");
   }
+  if (has("cpu-clock")) check_frequency(sampling.frequency.value_or(kDefaultFrequency));
   if (sampling.type && !has("marker"))
     throw Error(EINVAL, "--type selects markers; add that event");
 

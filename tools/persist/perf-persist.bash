@@ -21,24 +21,24 @@ _perf_persist() {
     compopt -o default 2>/dev/null
     return 0
     ;;
-  -p | --pages | -s | --size) return 0 ;;
+  -p | --pages | -s | --size | -F | --freq | -t | --type | --last | --on | --on-slow) return 0 ;;
   esac
 
   if ((${#words[@]} == 2)); then
-    choices="create rm list tail dump --help --version"
+    choices="create stop start rm list tail dump --help --version"
   elif [[ $current == -* ]]; then
     case $command in
-    create) choices="--pages --size --overwrite" ;;
+    create) choices="--pages --size --overwrite -g --freq --type" ;;
     list) choices="--json" ;;
-    tail) choices="--follow --consume --decoder" ;;
-    dump) choices="--output" ;;
+    tail) choices="--follow --consume --decoder --last --previous" ;;
+    dump) choices="--output --last --previous --on --on-slow --repeat" ;;
     esac
     choices+=" --help"
   elif [[ $command == create ]]; then
     for word in "${words[@]:2:${#words[@]}-3}"; do
       [[ $word == [-0-9]* ]] || given=1
     done
-    ((given)) && choices="marker $(_perf_persist_file available_events)"
+    ((given)) && choices="marker cpu-clock page-faults $(_perf_persist_file available_events)"
   else
     choices=$(_perf_persist_file persistent_events | cut -d= -f1)
   fi

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf persist stop and start
+#include <sched.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -30,8 +31,11 @@ void note_restart(const Held& held) {
   const auto payload = restart_marker();
   const perf_event_marker marker{payload.type(), static_cast<uint32_t>(payload.bytes().size()), 0,
                                  reinterpret_cast<uintptr_t>(payload.bytes().data())};
-  for (const core::Fd& ring : held.rings) {
-    if (!ioctl(ring.get(), PERF_EVENT_IOC_MARKER, &marker)) return;
+  // This CPU's ring first, since sending to another's interrupts that CPU.
+  const auto& rings = held.info.rings;
+  const size_t own = std::ranges::find(rings, sched_getcpu(), &RingInfo::cpu) - rings.begin();
+  for (size_t i = 0; i < rings.size(); ++i) {
+    if (!ioctl(held.rings[(own + i) % rings.size()].get(), PERF_EVENT_IOC_MARKER, &marker)) return;
   }
 }
 

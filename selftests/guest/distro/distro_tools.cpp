@@ -26,7 +26,7 @@ TEST(perf_trace_prints_file_names) {
 
 TEST_WITHIN(bpftrace_prints_markers, 300) {
   require_markers();
-  const harness::Output run =
-      harness::shell(recipe("bpftrace ") + " -c \"$(command -v perf-marker) emit hello\"");
+  const harness::Output run = harness::shell(recipe("perf stat -a -e marker -- bpftrace ") +
+                                             " -c \"$(command -v perf-marker) emit hello\"");
   CHECK_CONTAINS(run.out + run.err, "perf-marker hello\n");
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf persist as a flight recorder: stop and start, --last, dump --on, and what create can sample.
 #include <perf_marker.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>

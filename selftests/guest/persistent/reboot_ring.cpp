@@ -37,7 +37,7 @@ Texts markers_in(Texts events) {
 }
 
 uint64_t ending_of(const Name& name) {
-  persist::Words warnings;
+  Texts warnings;
   return persist::parse_previous(name.str(), read_file(name.path("previous")), warnings)
       .previous.value()
       .ending;
@@ -173,12 +173,14 @@ TEST(a_region_that_cannot_be_used_is_no_reason_not_to_record) {
   CHECK_NE(access(name.path("previous").c_str(), F_OK), 0);
 
   const std::string log = kernel_log();
-  say("in ordinary memory");
   for (const auto& [fallen, why] : {std::pair{"homeless", "\"nowhere\" is missing"},
                                     {"second", "\"crash\" is taken"},
                                     {"cramped", "\"tiny\" is too small"}}) {
     CHECK_CONTAINS(log, strf("\"%s\" will not survive a reboot: region %s", fallen, why));
     CHECK_CONTAINS(listing(), strf("%s=marker,pages=16,overwrite\n", fallen));
+    // To this ring alone, since the next test has the others.
+    const Tap ring(Name::from_boot(fallen), nth_cpu(0), kConsumer);
+    CHECK_EQ(send_write(ring.fd(), "in ordinary memory"), 0);
     CHECK_EQ(events_in(tool(strf("tail %s", fallen)).out), Texts{"marker: in ordinary memory"});
   }
   CHECK_CONTAINS(log, "mem= needs overwrite");
