@@ -74,6 +74,10 @@ std::optional<uint32_t> pmu_type(const std::string& name) {
   return read_number("/sys/bus/event_source/devices/" + name + "/type");
 }
 
+uint64_t max_sample_rate() {
+  return read_number("/proc/sys/kernel/perf_event_max_sample_rate").value_or(INT32_MAX);
+}
+
 perf_event_attr listener_attr(uint64_t sample_type) {
   const auto type = pmu_type("marker");
   if (!type) {

@@ -59,6 +59,9 @@ class Event {
 // The perf_event_attr::type of a PMU in sysfs.
 std::optional<uint32_t> pmu_type(const std::string& name);
 
+// kernel.perf_event_max_sample_rate, or no limit if that cannot be read.
+uint64_t max_sample_rate();
+
 // The series' numbers mean something else, or nothing, on a kernel without the marker PMU.
 inline bool markers_supported() {
   return pmu_type("marker").has_value();

@@ -71,12 +71,6 @@ std::string expand_output(const Given& output) {
   return path;
 }
 
-uint64_t max_sample_rate() {
-  const char* const path = "/proc/sys/kernel/perf_event_max_sample_rate";
-  if (access(path, R_OK)) return INT32_MAX;
-  return parse_number(core::read_file(path), INT32_MAX).value_or(1);
-}
-
 void set_rate(Settings& settings, const Given& freq, const Given& period) {
   if (freq && period) period.refuse(freq.source + " is set too; choose one of them");
   if (period) {
@@ -84,7 +78,7 @@ void set_rate(Settings& settings, const Given& freq, const Given& period) {
     if (!settings.period) period.refuse("give a whole number of events, 1 or more");
     return;
   }
-  const uint64_t limit = max_sample_rate();
+  const uint64_t limit = core::max_sample_rate();
   settings.freq = freq ? parse_number(freq.text, limit).value_or(0) : std::min(kDefaultFreq, limit);
   if (!settings.freq) {
     freq.refuse(strf("give a whole number from 1 to %" PRIu64

@@ -201,6 +201,10 @@ void SpanMatcher::exit(Task task) {
 
 void SpanMatcher::finish(const Reader& reader) {
   gaps_ += reader.lost_at_the_end();
+  // Before 6.13, perf record turns inheritance off for a group with :S.
+  may_miss_threads_ = std::ranges::any_of(reader.events(), [](const auto& event) {
+    return event->attr.sample_type & PERF_SAMPLE_READ && !event->attr.inherit;
+  });
   while (!open_.empty()) close_unended(std::prev(open_.end()));
 }
 
@@ -209,6 +213,10 @@ Words SpanMatcher::warnings() const {
   if (without_end_ || without_begin_) {
     all.push_back("unmatched spans: " + std::to_string(without_end_) + " without an end, " +
                   std::to_string(without_begin_) + " without a beginning");
+    if (may_miss_threads_) {
+      all.emplace_back(
+          "their threads may have gone unheard: with :S, perf record needs -a to follow new ones");
+    }
   }
   if (ends_lost_) {
     all.push_back(counted(ends_lost_, "span") +

@@ -148,6 +148,7 @@ class SpanMatcher {
   uint64_t without_end_ = 0;
   uint64_t unfinished_ = 0;
   uint64_t ends_lost_ = 0;
+  bool may_miss_threads_ = false;
   uint64_t without_begin_ = 0;
   uint64_t strayed_ = 0;
   bool overflowed_ = false;

@@ -61,8 +61,7 @@ std::vector<perf_event_attr> attrs_of(const Catalog& catalog, const Definition& 
 }
 
 void check_frequency(uint64_t frequency) {
-  const uint64_t limit =
-      std::stoull(core::read_file("/proc/sys/kernel/perf_event_max_sample_rate"));
+  const uint64_t limit = core::max_sample_rate();
   if (frequency <= limit) return;
   throw Error(
       EINVAL,
