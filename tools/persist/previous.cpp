@@ -165,7 +165,9 @@ void read_ring(Snapshot& snapshot, std::string_view memory, size_t page_size,
         "CPU %d: the memory is damaged, so %s", ring.cpu,
         records.empty() ? "none of its records can be read" : "its older records are left out"));
   } else if (head) {
-    warnings.push_back(strf("CPU %d: the boot ended in the middle of a record, so the last few may be missing", ring.cpu));
+    warnings.push_back(
+        strf("CPU %d: the boot ended in the middle of a record, so the last few may be missing",
+             ring.cpu));
   }
   if (wrapped || !whole)
     snapshot.gaps.push_back(records.empty() ? UINT64_MAX : records.back().time);
