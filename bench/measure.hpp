@@ -80,7 +80,8 @@ double now();
 std::string clock_metric();
 
 // Rows run in the order of their stages, and within one as they were added.
-enum class Stage { kFromBoot, kUntouched, kMarkers, kPeers, kSweeps };
+// Once a process has had a second thread, glibc's write() is dearer for good.
+enum class Stage { kFromBoot, kUntouched, kMarkers, kPeers, kSweeps, kThreaded };
 void add_row(Stage stage, const std::string& name, std::function<Metrics()> measure);
 void add_cost_row(Stage stage, const std::string& name, const MakeWork& make);
 void add_latency_row(const std::string& name, const MakeWork& make);

@@ -90,7 +90,9 @@ perf_event_attr like_persistent() {
 core::Event open_ring(const std::string& name) {
   const std::string path =
       core::strf("%s/persistent/%s/cpu%d", tracefs().c_str(), name.c_str(), cpus().front());
-  return {like_persistent(), core::open_file(path, O_RDWR)};
+  perf_event_attr attr = like_persistent();
+  attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+  return {attr, core::open_file(path, O_RDWR)};
 }
 
 // Its records overwrite each other, so they are counted and not read.
@@ -118,6 +120,7 @@ class Definition {
             "this kernel has no persistent events; boot one with CONFIG_PERF_PERSISTENT=y");
     core::write_file(list_, core::strf("%s=marker,pages=%zu%s\n", name_.c_str(), pages_, mode));
   }
+  static Definition from_boot() { return {"perf-bench", 0}; }
   Definition(const Definition&) = delete;
   Definition& operator=(const Definition&) = delete;
   ~Definition() {
@@ -136,6 +139,8 @@ class Definition {
   }
 
  private:
+  Definition(std::string name, size_t pages) : name_(std::move(name)), pages_(pages) {}
+
   std::string list_ = tracefs() + "/persistent_events";
   std::string name_ = core::strf("perf-bench-%d", getpid());
   size_t pages_ = options.ring_pages ? options.ring_pages : 64;
@@ -181,10 +186,9 @@ void add_reserved() {
     if (core::read_file(list).find(",mem=perf-bench\n") == std::string::npos) {
       throw Skip("this boot has no ring in reserved memory left");
     }
-    Overwriting markers("perf-bench");
-    const Metrics cost = measure_cost(markers);
-    core::write_file(list, "-perf-bench\n");
-    return cost;
+    const Definition definition = Definition::from_boot();
+    Overwriting markers(definition.name());
+    return measure_cost(markers);
   });
 }
 

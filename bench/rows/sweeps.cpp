@@ -129,7 +129,7 @@ const AddRows rows([] {
     }
   }
   for (size_t count = 1; count <= 4; ++count) {
-    add_row(Stage::kSweeps, core::strf("sweep/senders/prctl/%zu", count),
+    add_row(Stage::kThreaded, core::strf("sweep/senders/prctl/%zu", count),
             [=] { return measure_senders(count); });
   }
   for (const size_t size : {16, 1024}) {
