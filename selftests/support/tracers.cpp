@@ -19,7 +19,7 @@ constexpr bpf_insn stack_top(uint8_t reg) {
   return {BPF_ALU64 | BPF_MOV | BPF_X, reg, BPF_REG_10, 0, 0};
 }
 constexpr bpf_insn add(uint8_t reg, int value) {
-  return {BPF_ALU64 | BPF_ADD | BPF_K, reg, 0, 0, value};
+  return {BPF_ALU64 | BPF_ADD, reg, 0, 0, value};
 }
 constexpr bpf_insn call(int helper) {
   return {BPF_JMP | BPF_CALL, 0, 0, 0, helper};

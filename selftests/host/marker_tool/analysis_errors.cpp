@@ -46,10 +46,13 @@ TEST(an_output_that_is_cut_short_leaves_the_earlier_one_alone) {
   for (uint64_t time = 1; time < 40000; time += 2) file.span(time, time + 1, "s");
   save(file.bytes());
   save("precious", "out");
-  for (const std::string tool : {"perf-marker export -o out", "perf-marker slice -s s -o out"}) {
-    const std::string limited = "ulimit -c 0; ulimit -f 100; exec env ";
-    CHECK_EQ(harness::shell(limited + "--default-signal=XFSZ " + tool).status, 128 + SIGXFSZ);
-    expect_error(limited + "--ignore-signal=XFSZ " + tool, 1, "File too large");
+  for (const char* tool : {"perf-marker export -o out", "perf-marker slice -s s -o out"}) {
+    const auto limited = [&](const char* how) {
+      return perfrecord::core::strf("ulimit -c 0; ulimit -f 100; exec env --%s-signal=XFSZ %s", how,
+                                    tool);
+    };
+    CHECK_EQ(harness::shell(limited("default")).status, 128 + SIGXFSZ);
+    expect_error(limited("ignore"), 1, "File too large");
     CHECK_EQ(read_file("out"), "precious");
     CHECK_EQ(succeed("ls -A").out, "out\nperf.data\n");
   }

@@ -173,7 +173,7 @@ TEST(reads_the_librarys_files) {
 
 TEST_WITHIN(finds_the_samples_that_perf_script_finds, 180) {
   const std::string perf = harness::stock_perf();
-  for (const std::string how : {"-o perf.data", "-z -o perf.data", "-o - >perf.data"}) {
+  for (const char* how : {"-o perf.data", "-z -o perf.data", "-o - >perf.data"}) {
     succeed(perf + " record -N -e cpu-clock/call-graph=dwarf/u -e page-faults/period=1/u " + how +
             " sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'");
     std::string times;

@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   using namespace tools::persist;
   try {
-    Words warnings;
+    tools::Words warnings;
     const Snapshot snapshot = parse_previous("log", {bytes, size}, warnings);
     size_t held = 0;
     for (const Copy& copy : snapshot.records) {
