@@ -40,7 +40,7 @@ add_modules() {
 	for folder in "${kernel%/*}"/{root,..,../usr}/lib/modules; do
 		[[ -d $folder ]] || continue
 		add_folder modules "$(realpath "$folder")" ,readonly=on
-		touch "$job/guest/modules"
+		touch "$job/guest/has-modules"
 		echo "share modules /lib/modules"
 		return
 	done

@@ -39,7 +39,7 @@ TEST(a_persistent_event_holds_its_tracepoints_module) {
                    "this test needs CONFIG_SAMPLE_TRACE_EVENTS=m");
   const Name name = define(events);
   CHECK(eventually([&] { return !tool("tail " + name.str()).out.empty(); }));
-  CHECK_CONTAINS(tool("tail " + name.str()).out, events + ": foo hello");
+  CHECK_CONTAINS(tool("tail " + name.str()).out, events + ": foo=hello");
   CHECK_NE(harness::shell("rmmod trace_events_sample").status, 0);
   name.remove();
   CHECK(eventually([] { return !harness::shell("rmmod trace_events_sample").status; }));

@@ -19,7 +19,7 @@ std::string recipe(const std::string& start) {
 TEST(perf_trace_prints_file_names) {
   require_markers();
   harness::remove_afterwards("/sys/kernel/tracing/dynamic_events", "-:probe/vfs_getname");
-  CHECK_EQ(harness::shell(recipe("echo 'r:probe/vfs_getname")).err, "");
+  CHECK_EQ(harness::shell(recipe("sed -nE ")).err, "");
   const std::string trace = harness::shell("perf trace -e openat -- cat /etc/passwd").err;
   CHECK_CONTAINS(trace, "filename: /etc/passwd");
 }
