@@ -3,12 +3,14 @@
 .PHONY: check-compilers test-new-qemu test-bare
 
 check-compilers: $(KTREE)/Makefile ## compile all our code with the newest gcc and clang to be had
-	@scripts/deps base lttng
+	@scripts/deps base lttng fuzz
 	@set -e; for family in gcc clang; do \
 		compiler=$$(scripts/newest $$family); $$compiler --version | head -n 1; \
 		$(MAKE) -k -j $(JOBS) -O COMPILER="$$compiler" $(addprefix compiles/,$(FILES)); \
 	done
 
+# libFuzzer's header comes with the default clang.
+compiles/%/fuzz_area.cpp: TIDY_FLAGS += -idirafter $(shell $(FUZZ_CXX) -print-resource-dir)/include
 compiles/%:
 	@$(COMPILER) $(source_flags) -Wall -Wextra -Werror -fsyntax-only $*
 
