@@ -11,8 +11,10 @@ check-compilers: $(KTREE)/Makefile ## compile all our code with the newest gcc a
 
 # libFuzzer's header comes with the default clang.
 compiles/%/fuzz_area.cpp: TIDY_FLAGS += -idirafter $(shell $(FUZZ_CXX) -print-resource-dir)/include
+# A new clang blames the caller for what an older libstdc++'s stable_sort uses. gcc still checks ours.
 compiles/%:
-	@$(COMPILER) $(source_flags) -Wall -Wextra -Werror -fsyntax-only $*
+	@$(COMPILER) $(source_flags) -Wall -Wextra -Werror -fsyntax-only $* \
+		$(if $(filter clang%,$(COMPILER)),-Wno-deprecated-declarations)
 
 test-new-qemu: ## boot under the QEMU of Debian's backports, with another busybox
 	@scripts/deps base $(ARCH)

@@ -7,17 +7,17 @@
 #include "guest/marker_tool/tool.hpp"
 
 // The C library has no frame pointers, so only the copy of the stack leads to this function.
-extern "C" [[gnu::noipa]] void nap_inside() {
+extern "C" [[gnu::noinline, gnu::weak]] void nap_inside() {
   usleep(200'000);
 }
 
 // Its frame is larger than that copy, so only frame pointers lead to its caller.
-extern "C" [[gnu::noipa]] void nap_with_a_large_frame() {
+extern "C" [[gnu::noinline, gnu::weak]] void nap_with_a_large_frame() {
   [[maybe_unused]] volatile char room[16384] = {};
   nap_inside();
 }
 
-extern "C" [[gnu::noipa]] void nap_outside() {
+extern "C" [[gnu::noinline, gnu::weak]] void nap_outside() {
   nap_with_a_large_frame();
 }
 

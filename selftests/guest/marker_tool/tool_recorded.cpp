@@ -10,8 +10,8 @@
 // Page faults rather than time, so that the number of samples is known. A sanitizer would add some,
 // in the loop and in its mmap().
 #define TOUCH_PAGES(name)                                                                      \
-  extern "C" [[gnu::noipa, gnu::no_sanitize("address", "thread")]] void name(size_t pages,     \
-                                                                             size_t size) {    \
+  extern "C" [[gnu::noinline, gnu::weak, gnu::no_sanitize("address", "thread")]] void name(    \
+      size_t pages, size_t size) {                                                             \
     auto* const memory = reinterpret_cast<volatile char*>(                                     \
         syscall(SYS_mmap, 0L, pages * size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L)); \
     for (size_t page = 0; page < pages; ++page) memory[page * size] = 1;                       \
