@@ -91,7 +91,8 @@ Metrics measure_sustained() {
 // After the kernel's routes: once a process has had an area, its library takes a longer way to
 // them.
 const AddRows rows([] {
-  add_cost_row(Stage::kThreaded, "listening/user_route", [] { return std::make_unique<Batches>(); });
+  add_cost_row(Stage::kThreaded, "listening/user_route",
+               [] { return std::make_unique<Batches>(); });
   // An emulator cannot keep up this rate.
   if (!emulated()) add_row(Stage::kThreaded, "sweep/sustained/user_route", measure_sustained);
 });
