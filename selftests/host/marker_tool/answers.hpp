@@ -31,15 +31,15 @@ constexpr Who kSibling{10, 11}, kChild{20}, kGrandchild{21}, kStranger{30};
 inline const auto kFirst = reinterpret_cast<uintptr_t>(&hot::first);
 inline const auto kSecond = reinterpret_cast<uintptr_t>(&hot::second);
 
-// A recording in which process 10 has this program mapped as we have.
-template <typename File = Builder>
+// A recording in which process kPid has this program mapped as we have.
+template <typename File = Builder, uint32_t kPid = Who{}.pid>
 File with_our_code(File file = File()) {
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* out) {
         for (const auto& part : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
           if (part.p_type != PT_LOAD) continue;
           static_cast<Builder*>(out)->map(1, info->dlpi_addr + part.p_vaddr, part.p_memsz,
-                                          part.p_offset, harness::self());
+                                          part.p_offset, harness::self(), {kPid});
         }
         return 1;
       },

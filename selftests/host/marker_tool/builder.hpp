@@ -130,8 +130,9 @@ class Builder {
   void exit(uint64_t time, Who who = {}) {
     side_band(PERF_RECORD_EXIT, pack(who.pid, 1U, who.tid, 1U, time), time, who);
   }
-  void map(uint64_t time, uint64_t start, uint64_t size, uint64_t offset, std::string_view path) {
-    side_band(PERF_RECORD_MMAP, pack(Who{}, start, size, offset) + padded(path), time, {});
+  void map(uint64_t time, uint64_t start, uint64_t size, uint64_t offset, std::string_view path,
+           Who who = {}) {
+    side_band(PERF_RECORD_MMAP, pack(who, start, size, offset) + padded(path), time, who);
   }
   void lost(uint64_t time, uint64_t count) {
     side_band(PERF_RECORD_LOST, pack(kListenerId, count), time, {});

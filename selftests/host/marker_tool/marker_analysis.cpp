@@ -215,12 +215,14 @@ TEST(two_log_lines_can_stand_for_a_span) {
 }
 
 TEST(perf_report_shows_only_a_slices_functions) {
-  Builder file = with_our_code();
-  file.span(10, 20, "a");
-  file.span(30, 40, "b");
-  file.span(50, 60, "c");
-  file.sample(15, kFirst);
-  file.sample(35, kSecond);
+  // perf looks for the program in the mount namespace of whoever has that pid now.
+  constexpr Who kNobody{1 << 22};
+  Builder file = with_our_code<Builder, kNobody.pid>();
+  file.span(10, 20, "a", kNobody);
+  file.span(30, 40, "b", kNobody);
+  file.span(50, 60, "c", kNobody);
+  file.sample(15, kFirst, kNobody);
+  file.sample(35, kSecond, kNobody);
   CHECK_EQ(sliced(file, "--span a --span c"), Times{15});
   const std::string shown = succeed(harness::stock_perf() + " report --stdio -i out.data").out;
   CHECK_CONTAINS(shown, "hot::first");
