@@ -163,32 +163,34 @@ static bool marker_fits(struct perf_event *event, struct marker *marker, bool wi
 	return rb && size <= min_t(unsigned long, perf_data_size(rb), MARKER_MAX_RECORD);
 }
 
+static __always_inline int marker_record_chain(struct perf_event *event, struct marker *marker)
+{
+	int rctx = perf_swevent_get_recursion_context();
+	int chain_rctx, ret;
+
+	if (WARN_ON_ONCE(rctx < 0))
+		return 0;
+
+	ret = marker_record_tuned(event, marker, marker_hold_callchain(event, &chain_rctx));
+
+	if (chain_rctx >= 0)
+		put_callchain_entry(chain_rctx);
+	perf_swevent_put_recursion_context(rctx);
+	return ret;
+}
+
 static noinline int marker_record_long(struct perf_event *event, struct marker *marker)
 {
 	struct marker_listener *listener = event->pmu_private;
 	bool with_chain = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
-	int rctx = -1, chain_rctx = -1, ret;
-	struct perf_callchain_entry *chain = NULL;
 
 	guard(rcu)();
 	if (!listener->tuned_size || !marker_fits(event, marker, with_chain) ||
 	    (with_chain && !marker_from_user()))
 		return marker_record(event, marker);
 
-	if (with_chain) {
-		rctx = perf_swevent_get_recursion_context();
-		if (WARN_ON_ONCE(rctx < 0))
-			return 0;
-		chain = marker_hold_callchain(event, &chain_rctx);
-	}
-
-	ret = marker_record_tuned(event, marker, chain);
-
-	if (chain_rctx >= 0)
-		put_callchain_entry(chain_rctx);
-	if (with_chain)
-		perf_swevent_put_recursion_context(rctx);
-	return ret;
+	return with_chain ? marker_record_chain(event, marker) :
+			    marker_record_tuned(event, marker, NULL);
 }
 
 /* @event is on this CPU's marker_listeners. */

@@ -49,8 +49,8 @@ static const char *error_texts[ERR_REFUSED + 1] = {
 	[ERR_BAD_EVENT]	= "An event is SYSTEM:EVENT or marker",
 	[ERR_NO_EVENT]	= "No such event",
 	[ERR_REPEATED]	= "The event is listed twice",
-	[ERR_TOO_MANY]	= "The most events in a ring is "
-			  __stringify(PERF_PERSISTENT_MAX_EVENTS),
+	[ERR_TOO_MANY]	= ("The most events in a ring is "
+			   __stringify(PERF_PERSISTENT_MAX_EVENTS)),
 	[ERR_BAD_OPTION]	= "The options are pages=N, overwrite and mem=REGION",
 	[ERR_BAD_PAGES]	= "pages must be a power of two",
 	[ERR_MEM_LATE]	= "mem= works only on the kernel's command line",
