@@ -2,6 +2,7 @@
 #include "guest/library/both_routes.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include "send/routes.hpp"
 #include "support/system.hpp"
@@ -47,12 +48,17 @@ std::vector<Heard> Ear::take() {
     CHECK_EQ(listener_->count().lost, 0);
     return listener_->take();
   }
+  // Of the markers that a handler sent during a pass, that pass might have only the later ones.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
   std::vector<Heard> heard;
   reader_->drain([&](Record record, uint64_t /*time*/) {
     CHECK_EQ(lost_count(record), 0);
     if (record.header().type != PERF_RECORD_SAMPLE) return;
     heard.push_back(decode(reader_->event().attr, record));
   });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   std::stable_sort(heard.begin(), heard.end(), [](auto& a, auto& b) { return a.time < b.time; });
   return heard;
 }
