@@ -16,6 +16,8 @@ FUZZ_FLAGS := -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-saniti
 FUZZ_SOURCES := $(addprefix lib/core/,parse ring sample sys text) lib/data/build_id lib/data/writer \
 	$(basename $(PERSIST_CLIENT_SOURCES)) \
 	$(basename $(wildcard tools/common/*.cpp)) $(basename $(wildcard $(addprefix tools/marker/,export*.cpp report*.cpp slice.cpp)))
+# A seed repeats a run only if addresses repeat too. Some containers forbid that.
+FUZZ_LAUNCH = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 FUZZERS := $(FUZZ)/previous $(FUZZ)/record $(FUZZ)/recording
 
 $(FUZZ)/obj/%.o: %.cpp
@@ -32,9 +34,9 @@ fuzz-parsers: ## fuzz the readers of perf.data, records and a last boot's rings 
 	$(Q)$(MAKE) $(FUZZERS) $(B)/bin/marker-testdata
 	$(Q)rm -rf $(FUZZ)/corpus && $(B)/bin/marker-testdata seeds $(FUZZ)/corpus
 	$(Q)for fuzzer in $(notdir $(FUZZERS)); do \
-		$(FUZZ)/$$fuzzer -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -close_fd_mask=3 \
-			-artifact_prefix=$(FUZZ)/ $(FUZZ)/corpus/$$fuzzer 2>$(FUZZ)/$$fuzzer.log || \
-			{ tail -n 40 $(FUZZ)/$$fuzzer.log; exit 1; }; \
+		$(FUZZ_LAUNCH) $(FUZZ)/$$fuzzer -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -reload=0 -timeout=60 \
+			-close_fd_mask=3 -artifact_prefix=$(FUZZ)/ $(FUZZ)/corpus/$$fuzzer 2>$(FUZZ)/$$fuzzer.log || \
+			{ grep -av '^#[0-9]' $(FUZZ)/$$fuzzer.log | cut -c -160; exit 1; }; \
 		echo "$$fuzzer: $$(grep DONE $(FUZZ)/$$fuzzer.log)"; \
 	done
 

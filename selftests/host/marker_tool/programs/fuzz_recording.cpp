@@ -8,6 +8,12 @@
 #include "common/reader_order.hpp"
 #include "marker/analysis.hpp"
 
+// libtraceevent leaks a field's last word when it refuses a damaged format. A handle that we forgot
+// to free would still be reported, since tep_alloc() made it.
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:tep_parse_format\n";
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   using namespace marker_tool;
   const core::Fd in(memfd_create("in", 0)), out(memfd_create("out", 0));
