@@ -21,7 +21,7 @@ build/fuzz/area: $(AREA_FUZZER_SOURCES:%=build/fuzz/obj/%.o)
 
 .PHONY: fuzz-user-route
 fuzz-user-route: ## fuzz the reader of the user route's memory (FUZZ_RUNS=, FUZZ_SEED=)
-	$(Q)scripts/deps fuzz
+	$(Q)scripts/deps base fuzz
 	$(Q)$(MAKE) build/fuzz/area
 	$(Q)build/fuzz/area -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -len_control=0 -max_len=1024 \
 		-artifact_prefix=build/fuzz/ 2>build/fuzz/area.log || { tail -n 40 build/fuzz/area.log; exit 1; }
@@ -35,6 +35,7 @@ $(SAMPLY):
 
 .PHONY: test-samply
 test-samply: $(SAMPLY) ## check that samply imports the library's files; fetches samply
-	@$(MAKE) host-programs
+	@scripts/deps base $(ARCH)
+	@$(MAKE) -j $(JOBS) host-programs
 	SAMPLY=$(SAMPLY) $(B)/bin/perf-hosttests --strict samply
 	qemu/run -- env SAMPLY=$(SAMPLY) perf-hosttests --strict samply

@@ -30,7 +30,7 @@ $(FUZZERS): $(FUZZ)/%: $(FUZZ)/obj/$(MARKER_TEST_PROGRAMS)/fuzz_%.o $(FUZZ_SOURC
 
 .PHONY: fuzz-parsers bench-marker-tool
 fuzz-parsers: ## fuzz the readers of perf.data, records and a last boot's rings briefly (FUZZ_RUNS=, FUZZ_SEED=)
-	$(Q)scripts/deps fuzz
+	$(Q)scripts/deps base fuzz
 	$(Q)$(MAKE) $(FUZZERS) $(B)/bin/marker-testdata
 	$(Q)rm -rf $(FUZZ)/corpus && $(B)/bin/marker-testdata seeds $(FUZZ)/corpus
 	$(Q)for fuzzer in $(notdir $(FUZZERS)); do \
@@ -40,6 +40,7 @@ fuzz-parsers: ## fuzz the readers of perf.data, records and a last boot's rings 
 		echo "$$fuzzer: $$(grep DONE $(FUZZ)/$$fuzzer.log)"; \
 	done
 
-bench-marker-tool: $(B)/bin/perf-marker $(B)/bin/marker-testdata ## time and memory of report and export, beside perf report
-	$(Q)scripts/deps bench-marker-tool
+bench-marker-tool: ## time and memory of report and export, beside perf report
+	$(Q)scripts/deps base bench-marker-tool
+	$(Q)$(MAKE) -j $(JOBS) $(B)/bin/perf-marker $(B)/bin/marker-testdata
 	$(Q)$(MARKER_TEST_PROGRAMS)/scale $(B)/bin
